@@ -1,0 +1,14 @@
+"""The `ndrange` command."""
+
+import typer
+
+from ndrange.cli.demo import demo
+from ndrange.cli.devices import devices
+
+app = typer.Typer(
+    help="Write a loop body once in Python; run it on CPUs and GPUs.",
+    no_args_is_help=True,
+    add_completion=False,
+)
+app.command()(demo)
+app.command()(devices)
