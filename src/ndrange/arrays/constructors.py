@@ -1,0 +1,118 @@
+"""Making and moving arrays. On the CPU these give NumPy arrays; elsewhere nd.Array."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ndrange.arrays import elementwise
+from ndrange.arrays.array import Array, from_host, wrap
+from ndrange.backends import foreign, registry
+from ndrange.backends.allocation import new_array
+from ndrange.backends.device import Device
+from ndrange.core.box import Point, as_point
+from ndrange.core.memory import check_dtype
+
+Where = Device | str | None
+
+
+def _is_on_host(x: Any) -> bool:
+    located = None if isinstance(x, np.ndarray) else foreign.locate(x)
+    return located is None or located.geometry.device.driver.on_host
+
+
+def _host_array(x: Any, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("a MaskedArray would lose its mask: pass a.filled() or a.data")
+    return np.asarray(x, dtype, copy=copy)
+
+
+def asarray(x: Any, dtype: Any = None, *, device: Where = None, copy: bool | None = None) -> Any:
+    """`x` on `device`, or where it is. With `copy=None` it is copied only if it must be, and with False never."""
+    source = _host_array(x, dtype, False if copy is False else None) if _is_on_host(x) else wrap(x)
+    here = source.device if isinstance(source, Array) else registry.device("cpu")
+    there = here if device is None else registry.device(device)
+    moves = there.driver is not here.driver and not (there.driver.on_host and here.driver.on_host)
+    converts = dtype is not None and source.dtype != dtype
+    if copy is False and (moves or converts):
+        raise ValueError(
+            f"a {source.dtype} array on {here} cannot get to {there} as {dtype or source.dtype} without a copy"
+        )
+    if moves:
+        host = np.asarray(source.to_numpy(), dtype) if isinstance(source, Array) else source
+        return (
+            host
+            if there.driver.on_host
+            else from_host(host.astype(host.dtype.newbyteorder("="), copy=False), there)
+        )
+    if not isinstance(source, Array):
+        return source.copy(order="K") if copy else source
+    if there != here:
+        source = Array(source.pointer, source.geometry._replace(device=there), source.owner)
+    return source.astype(dtype or source.dtype) if copy or converts else source
+
+
+def to_numpy(x: Any) -> NDArray[Any]:
+    """A copy on the host, once the work that writes `x` is done."""
+    return _host_array(x).copy(order="K") if _is_on_host(x) else wrap(x).to_numpy()
+
+
+def empty(shape: Point, dtype: Any = np.float64, *, device: Where = None) -> Any:
+    sizes, element = as_point(shape), np.dtype(dtype)
+    check_dtype(element.base)
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"the shape {sizes} has a negative size")
+    return new_array(sizes + element.shape, element.base, registry.device(device or "cpu"))
+
+
+def full(shape: Point, fill_value: Any, dtype: Any = None, *, device: Where = None) -> Any:
+    result = empty(shape, np.asarray(fill_value).dtype if dtype is None else dtype, device=device)
+    (result if np.ndim(fill_value) else result.reshape(-1))[...] = fill_value
+    return result
+
+
+def zeros(shape: Point, dtype: Any = np.float64, *, device: Where = None) -> Any:
+    result = empty(shape, dtype, device=device)
+    if not isinstance(result, Array):
+        return np.zeros(result.shape, result.dtype)
+    result.reshape(-1).view(np.uint8)[...] = 0
+    return result
+
+
+def _like(x: Any, dtype: Any, device: Where) -> dict[str, Any]:
+    located = foreign.locate(x) or foreign.locate(np.asarray(x))
+    assert located is not None
+    geometry = located.geometry
+    return {
+        "shape": geometry.shape,
+        "dtype": geometry.dtype if dtype is None else dtype,
+        "device": device or geometry.device,
+    }
+
+
+def empty_like(x: Any, dtype: Any = None, *, device: Where = None) -> Any:
+    return empty(**_like(x, dtype, device))
+
+
+def zeros_like(x: Any, dtype: Any = None, *, device: Where = None) -> Any:
+    return zeros(**_like(x, dtype, device))
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Where = None) -> Any:
+    """As `np.arange`."""
+    if registry.device(device or "cpu").driver.on_host:
+        return np.arange(start, stop, step, dtype)
+    if stop is None:
+        start, stop = 0, start
+    is_whole = all(isinstance(x, int | np.integer) for x in (start, stop, step))
+    count = len(range(start, stop, step)) if is_whole else max(math.ceil((stop - start) / step), 0)
+    result = empty(
+        count, np.result_type(np.int64, start, stop, step) if dtype is None else dtype, device=device
+    )
+    # NumPy takes the step from the first two elements, in their own type.
+    first, second = np.array([start, start + step]).astype(
+        result.dtype if result.dtype.kind in "fc" else np.int64
+    )
+    elementwise.ramp[count](result, first, second - first)
+    return result

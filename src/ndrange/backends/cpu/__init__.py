@@ -1,0 +1,1 @@
+"""The CPU: LLVM through llvmlite, and a native thread pool."""

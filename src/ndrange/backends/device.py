@@ -1,0 +1,116 @@
+"""A device as users see it: a driver under a set of limits."""
+
+import dataclasses
+import math
+from typing import Any
+
+from ndrange.backends.driver import Binary, Dispatch, Driver
+from ndrange.core.box import as_point
+from ndrange.core.errors import DeviceError
+from ndrange.core.limits import Limits, in_user_order
+
+_PER_AXIS = ("max_work_item_sizes", "max_group_counts")
+
+
+def _limit(name: str, doc: str) -> Any:
+    return property(lambda device: getattr(device.limits, name), doc=doc)
+
+
+class Device:
+    """Get one from `nd.device` or `nd.devices`."""
+
+    max_work_group_size: int = _limit("max_work_group_size", "Items in one group. A kernel may allow fewer.")
+    max_items_per_launch: int = _limit(
+        "max_items_per_launch", "A larger space is split into several launches."
+    )
+    max_parameter_size: int = _limit("max_parameter_size", "Bytes of arguments past which they are staged.")
+    local_mem_size: int = _limit("local_mem_size", "Bytes that one group can share.")
+    sub_group_sizes: tuple[int, ...] = _limit("sub_group_sizes", "The sizes that a kernel may find.")
+    compute_units: int = _limit("compute_units", "Multiprocessors, or CPU threads.")
+    memory_size: int = _limit("memory_size", "Bytes.")
+
+    def __init__(self, driver: Driver, limits: Limits | None = None) -> None:
+        self.driver = driver
+        self.limits = limits or driver.limits
+        self.is_restricted = self.limits != driver.limits
+        self.name = driver.name
+        self.kind = driver.kind
+        self.description = driver.description
+        self._hash = hash((driver, self.limits))
+
+    def max_work_item_sizes(self, ndim: int) -> tuple[int, ...]:
+        """The limit on each axis of one group, last axis fastest."""
+        return in_user_order(self.limits.max_work_item_sizes, ndim)
+
+    def max_group_counts(self, ndim: int) -> tuple[int, ...]:
+        """The limit on groups along each axis of one launch, last axis fastest."""
+        return in_user_order(self.limits.max_group_counts, ndim)
+
+    def restricted(self, **limits: Any) -> "Device":
+        """The same hardware and memory under tighter limits, enforced as a driver would.
+
+        Per-axis limits are in the user's order, last axis fastest. A limit that is looser than the
+        device's own leaves that in force.
+        """
+        changes: dict[str, Any] = {}
+        for name, value in limits.items():
+            if name not in Limits.__slots__:
+                raise TypeError(f"{name!r} is not a limit; the limits are {', '.join(Limits.__slots__)}")
+            current, wanted = (
+                getattr(self.limits, name),
+                as_point(value, 3 if name in _PER_AXIS and isinstance(value, int) else None),
+            )
+            if min(wanted, default=0) < (
+                0 if name == "local_mem_size" else 8 if name == "max_parameter_size" else 1
+            ):
+                raise ValueError(f"{name}={value!r} leaves no room for any launch")
+            if name == "sub_group_sizes":
+                changes[name] = self.driver.narrowed_sub_groups(tuple(sorted(set(wanted))))
+            elif name in _PER_AXIS:
+                changes[name] = tuple(map(min, current, wanted[::-1] + current[len(wanted) :]))
+            else:
+                changes[name] = min(current, *wanted)
+        return Device(self.driver, dataclasses.replace(self.limits, **changes))
+
+    def synchronize(self) -> None:
+        """Wait for the device's work, and raise the first error that a kernel met."""
+        self.driver.wait()
+        self.driver.deliver()
+
+    def allocate(self, nbytes: int) -> tuple[int, Any]:
+        if nbytes > self.memory_size:
+            raise MemoryError(
+                f"{self.name} is out of memory: {nbytes} bytes were asked for, and it has {self.memory_size}"
+            )
+        return self.driver.allocate(nbytes)
+
+    def kernel_limit(self, binary: Binary) -> int:
+        """The largest group that a compiled kernel can run here."""
+        return min(binary.max_group_size, self.limits.kernel_max_group_size, self.limits.max_work_group_size)
+
+    def launch(self, dispatch: Dispatch, block: bytes) -> None:
+        """Refuses what a driver with these limits would, whatever the planner believed."""
+        limits, threads = self.limits, math.prod(dispatch.group_size)
+        for what, value, limit in (
+            ("bytes of parameters", 8 if dispatch.staged else len(block), limits.max_parameter_size),
+            ("items in a group", threads, self.kernel_limit(dispatch.binary)),
+            ("items in a launch", threads * math.prod(dispatch.groups), limits.max_items_per_launch),
+            ("bytes of local memory", dispatch.binary.local_bytes, limits.local_mem_size),
+            *zip(["items along an axis of a group"] * 3, dispatch.group_size, limits.max_work_item_sizes),
+            *zip(["groups along an axis"] * 3, dispatch.groups, limits.max_group_counts),
+        ):
+            if value > limit:
+                raise DeviceError(f"{self.name} refused a launch with {value} {what}: its limit is {limit}")
+        self.driver.launch(dispatch, block)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and self.driver is other.driver and self.limits == other.limits
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<{'restricted ' * self.is_restricted}device {self.name}: {self.description}>"

@@ -1,0 +1,120 @@
+"""CUDA's and HIP's C interfaces, which differ in little but their names."""
+
+import ctypes
+from collections.abc import Callable, Mapping
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+from ndrange.core.errors import DeviceError
+
+_P, _N = c_void_p, c_size_t
+# The arguments of each call. A POINTER in first place is its result.
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "init": (c_uint,),
+    "device_count": (POINTER(c_int),),
+    "device_name": (c_char_p, c_int, c_int),
+    "device_memory": (POINTER(_N), c_int),
+    "device_attribute": (POINTER(c_int), c_int, c_int),
+    "retain_context": (POINTER(_P), c_int),
+    "get_context": (POINTER(_P),),
+    "set_context": (_P,),
+    "synchronize": (),
+    "default_pool": (POINTER(_P), c_int),
+    "set_pool_attribute": (_P, c_int, _P),
+    "trim_pool": (_P, _N),
+    "allocate": (POINTER(_P), _N, _P),
+    "free": (_P, _P),
+    "allocate_host": (POINTER(_P), _N, c_uint),
+    "free_host": (_P,),
+    "upload": (_P, _P, _N, _P),
+    "download": (_P, _P, _N, _P),
+    "wait_for_stream": (_P,),
+    "load_module": (POINTER(_P), c_char_p),
+    "get_function": (POINTER(_P), _P, c_char_p),
+    "function_attribute": (POINTER(c_int), c_int, _P),
+    "launch": (_P, *[c_uint] * 7, _P, _P, _P),
+    "create_event": (POINTER(_P), c_uint),
+    "destroy_event": (_P,),
+    "record_event": (_P, _P),
+    "query_event": (_P,),
+    "wait_for_event": (_P,),
+    "stream_wait_event": (_P, _P, c_uint),
+    "error_string": (c_int, _P),
+}
+OUT_OF_MEMORY, NOT_READY = 2, 600
+EVENT_WITHOUT_TIMING = 2
+HOST_PORTABLE_AND_MAPPED = 3
+POOL_RELEASE_THRESHOLD = 4
+FUNCTION_MAX_THREADS, FUNCTION_SHARED_BYTES = 0, 1
+
+
+@dataclass(frozen=True)
+class Vendor:
+    """The table of names, and the few things that a table cannot say."""
+
+    name: str  # of the back end, and of its C dialect
+    symbols: Mapping[str, str]  # by key of SIGNATURES
+    resolve: Callable[[str], int]  # the address of a symbol
+    attributes: Mapping[str, int]  # device attributes, by the names that `GpuDriver` asks for
+    launch_end: int  # closes the `extra` list of a launch
+    max_items_per_launch: int
+    max_parameter_size: int
+    architecture: Callable[["Api", int], str]
+    compile: Callable[[str, str, bool], bytes]  # (source, architecture, optimise), through the disk cache
+
+
+class Api:
+    """`api.allocate(nbytes, stream)` calls the vendor's function, raises on failure and gives its result."""
+
+    def __init__(self, vendor: Vendor) -> None:
+        self.vendor = vendor
+
+    def address(self, name: str) -> int:
+        return self.vendor.resolve(self.vendor.symbols[name])
+
+    def unchecked(self, name: str) -> Any:
+        return ctypes.CFUNCTYPE(c_int, *SIGNATURES[name])(self.address(name))
+
+    def failure(self, name: str, code: int) -> Exception:
+        text = c_char_p()
+        self.unchecked("error_string")(code, byref(text))
+        reason = f"{self.vendor.symbols[name]} failed: {(text.value or b'error %d' % code).decode()}"
+        return MemoryError(reason) if code == OUT_OF_MEMORY else DeviceError(reason)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function = self.unchecked(name)
+        first = next(iter(SIGNATURES[name]), None)
+        result_type = first._type_ if isinstance(getattr(first, "_type_", None), type) else None  # type: ignore[union-attr]
+
+        def checked(*args: Any) -> Any:
+            result = result_type() if result_type else None
+            if code := function(*args) if result is None else function(result, *args):
+                raise self.failure(name, code)
+            return None if result is None else result.value or 0
+
+        setattr(self, name, checked)
+        return checked
+
+
+def runtime_compile(
+    library: ctypes.CDLL, prefix: str, product: str, source: str, options: list[str]
+) -> bytes:
+    """Compile with NVRTC or hiprtc. `product` names the result in their calls: "CUBIN" or "Code"."""
+
+    def fetch(what: str) -> bytes:
+        size = c_size_t()
+        getattr(library, f"{prefix}Get{what}Size")(program, byref(size))
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(library, f"{prefix}Get{what}")(program, buffer)
+        return buffer.raw
+
+    program, encoded = c_void_p(), (c_char_p * len(options))(*map(str.encode, options))
+    getattr(library, f"{prefix}CreateProgram")(byref(program), source.encode(), b"kernel.cu", 0, None, None)
+    try:
+        if getattr(library, f"{prefix}CompileProgram")(program, len(options), encoded):
+            log = fetch("ProgramLog").decode(errors="replace").strip("\0\n")
+            raise DeviceError(f"{prefix} could not compile the kernel:\n{log[:2000]}")
+        return fetch(product)
+    finally:
+        getattr(library, f"{prefix}DestroyProgram")(byref(program))

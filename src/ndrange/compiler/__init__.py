@@ -1,0 +1,1 @@
+"""Python source -> typed IR -> analysis -> schedule -> C text or LLVM IR."""

@@ -1,0 +1,1 @@
+"""Which elements an item touches, and what follows from that."""

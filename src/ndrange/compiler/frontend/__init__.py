@@ -1,0 +1,1 @@
+"""Settles Python's meaning once, by interpreting a function over typed IR values."""

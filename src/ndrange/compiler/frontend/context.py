@@ -1,0 +1,45 @@
+"""What every part of the front end may do: build IR, report errors and call kernel-language code."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ndrange.compiler.frontend.values import Host
+from ndrange.compiler.ir.builder import Builder
+from ndrange.compiler.ir.nodes import Message, Node
+from ndrange.compiler.ir.types import I64
+from ndrange.core.errors import Location
+
+Render = Callable[[Sequence[int]], str]
+
+
+class Context(ABC):
+    def __init__(self) -> None:
+        self.b = Builder()
+        self.item: tuple[Node, ...] = ()  # the indices that error messages name
+
+    @abstractmethod
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any: ...
+
+    def inline(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call one of ndrange's own kernel-language functions."""
+        return self.call(Host(function), args, kwargs)
+
+    @property
+    def where(self) -> Location:
+        assert self.b.where is not None
+        return self.b.where
+
+    def error(self, error: type[Exception], text: str | Render) -> Message:
+        """A run-time error whose payload ends with the item's indices."""
+        where, axes = self.where, len(self.item)
+
+        def render(words: Sequence[int]) -> str:
+            item = ", ".join(str(I64.wrap(word)) for word in words[len(words) - axes :])
+            cause = text if isinstance(text, str) else text(words)
+            return f"{where}: {cause}, in item {item if axes == 1 else f'({item})'}{where.quote()}"
+
+        return Message(error, where, render)
+
+    def check(self, condition: Node, error: type[Exception], text: str | Render, *payload: Node) -> None:
+        self.b.check(condition, self.error(error, text), (*payload, *self.item))

@@ -1,0 +1,138 @@
+"""The kinds of input that shape a kernel's code, and the IR values that stand for each."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndrange.compiler.frontend.values import WEAK_DTYPES, Axis, Buffer, Number, Struct, View
+from ndrange.compiler.ir.builder import Builder
+from ndrange.compiler.ir.nodes import Node, const
+from ndrange.compiler.ir.types import BOOL, GLOBAL, I64, U8, Type, part_type
+from ndrange.core.memory import DType, Geometry
+
+# Gives the address and geometry of an array, and None for anything else.
+Locate = Callable[[Any], tuple[int, Geometry] | None]
+
+
+class ScalarKind(NamedTuple):
+    dtype: DType
+    weak: bool
+
+
+class ArrayKind(NamedTuple):
+    dtype: DType
+    ndim: int
+    unit_axis: int | None  # the axis whose elements are adjacent
+    alignment: int
+    record: bool = False  # a NumPy record scalar
+
+
+class StructKind(NamedTuple):
+    cls: type
+    names: tuple[str, ...] | None
+    items: tuple[Any, ...]
+
+
+class TableKind(NamedTuple):
+    """A long tuple or list whose items have one kind. It travels as rows of 64-bit words."""
+
+    element: Any
+
+
+def natural_alignment(dtype: DType) -> int:
+    return dtype.itemsize // 2 if dtype.kind == "c" else math.gcd(dtype.itemsize, 8)
+
+
+def array_kind(pointer: int, geometry: Geometry, array: Any) -> ArrayKind:
+    dtype, shape, strides = geometry[:3]
+    size = dtype.itemsize
+    unit_axis = len(strides) - 1 - strides[::-1].index(size) if size in strides else None
+    alignment = math.gcd(
+        natural_alignment(dtype), pointer, *[stride for stride, extent in zip(strides, shape) if extent > 1]
+    )
+    return ArrayKind(dtype, len(shape), unit_axis, alignment, isinstance(array, np.void))
+
+
+def scalar_kind(value: Any) -> ScalarKind | None:
+    if isinstance(value, np.generic):
+        supported = value.dtype.kind in "biufc" and value.dtype.char not in "gG"
+        return ScalarKind(value.dtype, False) if supported else None
+    return ScalarKind(WEAK_DTYPES[type(value)], True) if type(value) in WEAK_DTYPES else None
+
+
+def members(value: Any) -> tuple[tuple[str, ...] | None, Sequence[Any]] | None:
+    """The field names, if any, and the items of a tuple, list, named tuple or dataclass."""
+    if isinstance(value, tuple | list):
+        return getattr(value, "_fields", None), value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = tuple(field.name for field in dataclasses.fields(value) if hasattr(value, field.name))
+        return names, [getattr(value, name) for name in names]
+    return None
+
+
+def common_kind(items: Sequence[Any], locate: Locate) -> Any:
+    """The one kind of all `items`, or None. Arrays keep the layout that they all share."""
+    first = items[0]
+    if len(set(map(type, items))) > 1:
+        return None
+    if scalar := scalar_kind(first):
+        return scalar
+    if locate(first) and not isinstance(first, np.void):
+        kinds = {array_kind(*locate(item), item) for item in items}  # type: ignore[misc]
+        dtypes, ndims, unit_axes, alignments, _ = map(set, zip(*kinds))
+        if len(dtypes) > 1 or len(ndims) > 1:
+            return None
+        return ArrayKind(
+            dtypes.pop(), ndims.pop(), unit_axes.pop() if len(unit_axes) == 1 else None, min(alignments)
+        )
+    layout = members(first)
+    if layout is None:
+        return None
+    rows = [members(item)[1] for item in items]  # type: ignore[index]
+    if len(set(map(len, rows))) > 1:
+        return None
+    columns = tuple(common_kind(column, locate) for column in zip(*rows))
+    return None if None in columns else StructKind(type(first), layout[0], columns)
+
+
+def word_types(kind: Any) -> list[Type]:
+    """What each 64-bit word of an input holds, in its low bytes."""
+    if isinstance(kind, ScalarKind):
+        type = part_type(kind.dtype)
+        return [U8 if type is BOOL else type] * (1 + (kind.dtype.kind == "c"))
+    if isinstance(kind, ArrayKind):
+        return [GLOBAL] + [I64] * (2 * kind.ndim)
+    if isinstance(kind, StructKind):
+        return [type for item in kind.items for type in word_types(item)]
+    return [GLOBAL, I64]
+
+
+def from_words(b: Builder, kind: Any, words: Iterator[tuple[Buffer, Node]], name: str) -> Any:
+    """The value of a scalar, array or struct, given its words and the buffer that each would name."""
+    if isinstance(kind, StructKind):
+        items = [from_words(b, item, words, name) for item in kind.items]
+        return kind.cls(items) if kind.names is None else Struct(kind.cls, dict(zip(kind.names, items)))
+    buffers, nodes = zip(*[next(words) for _ in word_types(kind)])
+    if isinstance(kind, ScalarKind):
+        type = part_type(kind.dtype)
+        parts = [b.op("ne", node, 0) if type is BOOL else node for node in nodes]
+        return Number(kind.dtype, tuple(parts), kind.weak)
+    axes = [
+        Axis(
+            nodes[1 + axis],
+            const(kind.dtype.itemsize) if axis == kind.unit_axis else nodes[1 + kind.ndim + axis],
+        )
+        for axis in range(kind.ndim)
+    ]
+    return View(
+        name,
+        kind.dtype,
+        nodes[0],
+        tuple(axes),
+        frozenset(buffers[:1]),
+        alignment=kind.alignment,
+        record=kind.record,
+    )

@@ -1,0 +1,166 @@
+"""Finds the syntax tree of a function, and the names that it binds."""
+
+import ast
+import functools
+import linecache
+import os
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import NamedTuple
+
+from ndrange.core.errors import CompileError, Location
+
+Definition = ast.FunctionDef | ast.Lambda
+
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
+_STARTED = time.time()
+_OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ListComp)
+
+
+def is_library(function: FunctionType) -> bool:
+    """Whether a function is ndrange's own, so that its globals never change."""
+    return function.__code__.co_filename.startswith(_PACKAGE)
+
+
+def remember(function: FunctionType) -> None:
+    """Read a function's file now, in case it is edited before the first launch."""
+    linecache.getlines(function.__code__.co_filename, function.__globals__)
+
+
+def definition(function: FunctionType) -> Definition:
+    code = function.__code__
+    file = code.co_filename
+    where = Location(file, code.co_firstlineno)
+    text = "".join(linecache.getlines(file, function.__globals__))
+    if text and not _is_current(code, file, text):
+        linecache.checkcache(file)
+        text = "".join(linecache.getlines(file, function.__globals__))
+        if not _is_current(code, file, text):
+            raise CompileError(
+                f"the file was edited after {code.co_name} was imported: reload its module", where
+            )
+    node = _find(code, text) if text else None
+    if node is None:
+        raise CompileError(
+            f"the source of {code.co_name} cannot be found: define it in a .py file or in IPython or Jupyter, "
+            "not at the plain prompt or by exec",
+            where,
+        )
+    return node
+
+
+def _is_current(code: CodeType, file: str, text: str) -> bool:
+    """Whether `text` is what `code` was compiled from. Only a file edited in this process's life may not be."""
+    if not os.path.exists(file) or os.path.getmtime(file) < _STARTED:
+        return True
+    if any(name.startswith("@py") for name in code.co_names):  # pytest rewrote its asserts
+        return True
+    return code in _code_objects(text)
+
+
+@functools.lru_cache(maxsize=16)
+def _code_objects(text: str) -> list[CodeType]:
+    try:
+        found = [compile(_parse(text), "", "exec", dont_inherit=True)]
+    except SyntaxError:
+        return []
+    for code in found:
+        found += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return found
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(text: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(text)
+
+
+@functools.lru_cache(maxsize=1024)
+def _find(code: CodeType, text: str) -> Definition | None:
+    line = code.co_firstlineno
+    candidates: list[Definition] = []
+    pending: list[ast.AST] = [_parse(text)]
+    while pending:
+        node = pending.pop()
+        first = min(
+            (n.lineno for n in (node, *getattr(node, "decorator_list", ())) if hasattr(n, "lineno")),
+            default=0,
+        )
+        if first <= line <= (getattr(node, "end_lineno", None) or line):
+            pending += ast.iter_child_nodes(node)
+            if (
+                isinstance(node, Definition)
+                and first == line
+                and getattr(node, "name", "<lambda>") == code.co_name
+            ):
+                candidates.append(node)
+    if len(candidates) < 2:
+        return candidates[0] if candidates else None
+    # Several lambdas share the line: take the innermost whose body covers every instruction.
+    spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if c is not None and (a, c) != (b, d)]
+
+    def covers(node: Definition) -> bool:
+        assert isinstance(node.body, ast.expr)
+        start, end = (
+            (node.body.lineno, node.body.col_offset),
+            (node.body.end_lineno, node.body.end_col_offset),
+        )
+        return bool(spans) and all(start <= lo and hi <= end for lo, hi in spans)  # type: ignore[operator]
+
+    return max(filter(covers, candidates), key=lambda node: node.col_offset, default=None)
+
+
+def parameters(node: Definition) -> list[ast.arg]:
+    args = node.args
+    return [*args.posonlyargs, *args.args, *args.kwonlyargs, *filter(None, (args.vararg, args.kwarg))]
+
+
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes below `roots` that belong to the same function."""
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, _OWN_SCOPE):
+            pending += ast.iter_child_nodes(node)
+
+
+def _stores(roots: Iterable[ast.AST]) -> Iterator[str]:
+    for node in own_nodes(roots):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id
+        elif isinstance(node, ast.FunctionDef):
+            yield node.name
+        elif isinstance(node, ast.alias):
+            yield (node.asname or node.name).partition(".")[0]
+
+
+class Names(NamedTuple):
+    local: frozenset[str]
+    reassigned: frozenset[str]
+
+
+@functools.lru_cache(maxsize=1024)
+def names(node: Definition) -> Names:
+    body = node.body if isinstance(node.body, list) else [node.body]
+    counts = Counter([*_stores(body), *(parameter.arg for parameter in parameters(node))])
+    return Names(frozenset(counts), frozenset(name for name, count in counts.items() if count > 1))
+
+
+@functools.lru_cache(maxsize=1024)
+def assigned_in(loop: ast.AST) -> tuple[str, ...]:
+    return tuple(sorted(set(_stores([loop]))))
+
+
+@functools.lru_cache(maxsize=1024)
+def reads(node: ast.AST) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for inner in ast.walk(node):
+        name = inner.target if isinstance(inner, ast.AugAssign) else inner
+        if isinstance(name, ast.Name) and (name is not inner or isinstance(name.ctx, ast.Load)):
+            found[name.id] += 1
+    return found

@@ -1,0 +1,279 @@
+"""Indexing arrays and records, and reading and writing their elements."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ndrange.compiler.frontend import arithmetic
+from ndrange.compiler.frontend.context import Context
+from ndrange.compiler.frontend.conversions import convert, for_element, index_of, number
+from ndrange.compiler.frontend.values import (
+    Axis,
+    Indexed,
+    Number,
+    Primitive,
+    View,
+    constant_int,
+    describe,
+    is_number,
+    items_of,
+    python_int,
+)
+from ndrange.compiler.ir.nodes import Access, Node, const, walk
+from ndrange.compiler.ir.types import BOOL, I64, U8, VOID, Type, part_type
+from ndrange.core.errors import CompileError
+from ndrange.core.memory import DType, dense_strides
+from ndrange.language import builtins
+
+ATOMIC_OPERATORS = ("add", "sub", "mul", "and", "or", "xor")
+
+
+def dense_axes(shape: tuple[int, ...], dtype: DType) -> tuple[Axis, ...]:
+    strides = dense_strides(shape, dtype.itemsize)
+    return tuple(Axis(const(extent), const(stride)) for extent, stride in zip(shape, strides))
+
+
+def scratch(name: str, shape: tuple[int, ...], dtype: DType, space: Type) -> View:
+    """An array in private or local memory, with undefined contents."""
+    node = Node("scratch", space, attr=max(math.prod(shape) * dtype.itemsize, 1))
+    alignment = min(dtype.itemsize & -dtype.itemsize, 16)
+    return View(name, dtype, node, dense_axes(shape, dtype), frozenset({node}), alignment=alignment)
+
+
+def checked_index(cx: Context, index: Any, axis: Axis, what: str) -> Node:
+    """The position of `index` along an axis, from 0, after Python's wrap and range check."""
+    node = index_of(cx, index)
+    unsigned = number(index).kind == "u"
+    shifted = axis.origin is not None
+    if axis.origin is not None:
+        node = cx.b.sub(node, axis.origin)
+    wrap = const(0) if unsigned or shifted else axis.extent
+    if node.op == axis.extent.op == "const" and -wrap.attr <= node.attr < axis.extent.attr:
+        return const(node.attr % axis.extent.attr)
+
+    def render(words: Sequence[int]) -> str:
+        value, extent = words[0] if unsigned else I64.wrap(words[0]), words[1]
+        return f"{'position' if shifted else 'index'} {value} is out of bounds for {what} with size {extent}"
+
+    return cx.b.emit("subscript", I64, (node, axis.extent, wrap, *cx.item), cx.error(IndexError, render))
+
+
+def field(view: View, name: str) -> View:
+    if view.dtype.fields is None or name not in view.dtype.fields:
+        raise CompileError(f"{view.name} has no field {name!r}")
+    dtype, offset = view.dtype.fields[name][:2]
+    inner = dense_axes(dtype.shape, dtype.base)
+    return replace(
+        view,
+        dtype=dtype.base,
+        axes=view.axes + inner,
+        displacement=view.displacement + offset,
+        alignment=math.gcd(view.alignment, *(axis.stride.attr for axis in inner)),
+        record=view.record and not inner and dtype.names is not None,
+    )
+
+
+def complex_part(view: View, imaginary: bool) -> View:
+    half = part_type(view.dtype)
+    return replace(view, dtype=half.dtype, displacement=view.displacement + half.size * imaginary)
+
+
+def select(cx: Context, view: View, key: Any) -> tuple[View, bool]:
+    """The view that `view[key]` names, and whether that is one element."""
+    if view.record and not isinstance(key, str):
+        key = (view.dtype.names or ())[constant_int(key, "the position of a field")]
+    if isinstance(key, str):
+        selected = field(view, key)
+        return selected, view.record and not selected.axes
+    if isinstance(key, list | View):
+        raise CompileError(
+            "indexing with a list or an array is not supported: index with integers, in a loop"
+        )
+    keys = list(items_of(key) if items_of(key) is not None else (key,))  # type: ignore[arg-type]
+    used = sum(k is not None and k is not Ellipsis for k in keys)
+    if used > len(view.axes):
+        raise CompileError(f"too many indices: {view.name} has {len(view.axes)} axes, but {used} were given")
+    is_element = Ellipsis not in keys
+    at = len(keys) if is_element else keys.index(Ellipsis)
+    keys[at : at + 1] = [slice(None)] * (len(view.axes) - used)
+    axes, fixed, remaining = [], list(view.fixed), iter(enumerate(view.axes))
+    for k in keys:
+        if k is None:
+            axes.append(Axis(const(1), const(0)))
+            continue
+        position, axis = next(remaining)
+        if isinstance(k, slice):
+            axes.append(_sliced(cx, axis, k))
+            continue
+        if view.checked:
+            index = checked_index(cx, k, axis, f"axis {position} of {view.name}")
+        else:
+            index = cx.b.sub(index_of(cx, k), axis.origin or 0)
+        fixed += cx.b.add(cx.b.mul(index, axis.step), axis.start), axis.stride
+    is_element = is_element and not axes
+    record = is_element and view.dtype.names is not None
+    return replace(view, axes=tuple(axes), fixed=tuple(fixed), record=record), is_element
+
+
+def _sliced(cx: Context, axis: Axis, key: slice) -> Axis:
+    if key.start is None and key.stop is None and key.step is None:
+        return axis
+    if axis.origin is not None:
+        raise CompileError("a field's spatial axes cannot be sliced: index them with integers")
+    start, stop, step = (
+        None if bound is None else python_int(index_of(cx, bound, "a slice's bound"))
+        for bound in (key.start, key.stop, 1 if key.step is None else key.step)
+    )
+    first, count = cx.inline(builtins.slice_bounds, start, stop, step, python_int(axis.extent))
+    b = cx.b
+    offset = b.add(b.mul(index_of(cx, first), axis.step), axis.start)
+    return Axis(index_of(cx, count), axis.stride, offset, b.mul(index_of(cx, step), axis.step))
+
+
+def _stored_type(dtype: DType) -> Type:
+    return U8 if dtype.kind == "b" else part_type(dtype)
+
+
+def element(cx: Context, view: View, part: int = 0, operator: str = "") -> tuple[Node, Access]:
+    """The address of a view with no axes, or of one half of a complex one."""
+    type = _stored_type(view.dtype)
+    displacement = view.displacement + part * type.size
+    aligned = view.alignment % type.size == 0 and displacement % type.size == 0
+    access = Access(view.buffers, displacement, aligned, view.exact, operator, type if operator else None)
+    return cx.b.op("address", view.pointer, *view.fixed), access
+
+
+def load(cx: Context, view: View) -> Any:
+    if view.dtype.names is not None:
+        return replace(view, record=True)
+    parts = []
+    for part in range(1 + (view.dtype.kind == "c")):
+        address, access = element(cx, view, part)
+        value = cx.b.emit("load", _stored_type(view.dtype), (address,), access)
+        parts.append(cx.b.op("ne", value, 0) if view.dtype.kind == "b" else value)
+    return Number(view.dtype, tuple(parts))
+
+
+def read(cx: Context, view: View, key: Any) -> Any:
+    selected, is_element = select(cx, view, key)
+    return load(cx, selected) if is_element else selected
+
+
+def scalar(cx: Context, value: Any) -> Any:
+    """A 0-d array stands for its element, as in NumPy."""
+    return load(cx, value) if isinstance(value, View) and not value.axes and not value.record else value
+
+
+def rows(cx: Context, view: View) -> Any:
+    """What iterating over a view gives."""
+    if view.record:
+        return tuple(read(cx, view, name) for name in view.dtype.names or ())
+    if not view.axes:
+        raise CompileError("a 0-d array has no length: read it with a[()]")
+    first = view.axes[0]
+
+    def row(k: Node) -> Any:
+        subscript = cx.b.add(cx.b.mul(k, first.step), first.start)
+        rest = replace(view, axes=view.axes[1:], fixed=(*view.fixed, subscript, first.stride))
+        return rest if rest.axes else load(cx, rest)
+
+    return Indexed(first.extent, row, np.ndarray)
+
+
+def assign(cx: Context, target: View, value: Any) -> None:
+    """`target[...] = value`."""
+    value = scalar(cx, value)
+    items = items_of(value)
+    if target.axes:
+        _assign_rows(cx, target, value, items)
+    elif target.dtype.names is not None:
+        names = target.dtype.names
+        if isinstance(value, View) and value.record:
+            items = rows(cx, value)
+        if items is not None and len(items) != len(names):
+            raise CompileError(f"a record of {len(names)} fields cannot take {len(items)} values")
+        for name, item in zip(names, [value] * len(names) if items is None else items):
+            assign(cx, field(target, name), item)
+    else:
+        for part, node in enumerate(for_element(cx, number(value), target.dtype).parts):
+            address, access = element(cx, target, part)
+            cx.b.emit("store", VOID, (address, cx.b.cast(node, U8) if node.type is BOOL else node), access)
+
+
+def _assign_rows(cx: Context, target: View, value: Any, items: tuple[Any, ...] | None) -> None:
+    def depth(source: Any) -> int:
+        inner = items_of(source)
+        if inner is None:
+            return len(source.axes) if isinstance(source, View) else int(isinstance(source, Indexed))
+        return 1 + (depth(inner[0]) if inner else 0)
+
+    axes = depth(value) - (items is not None and target.dtype.names is not None)
+    if axes > len(target.axes):
+        raise CompileError(f"{describe(value)} does not fit in {describe(target)}")
+    if axes < len(target.axes):
+        cx.inline(builtins.fill_view, target, value)
+    elif isinstance(value, View):
+        may_overlap = value.pointer.type is target.pointer.type
+        cx.inline(builtins.assign_view, target, value, may_overlap)
+    else:
+        cx.inline(builtins.assign_items, target, value)
+
+
+def stores_to(block: list[Node], view: View) -> bool:
+    return any(node.op == "store" and node.attr.buffers & view.buffers for node in walk(block))
+
+
+def refuse_truncation(op: str, element: DType, result: DType) -> None:
+    if (
+        op in ATOMIC_OPERATORS
+        and result.kind != element.kind
+        and not {result.kind, element.kind} <= set("iu")
+    ):
+        raise CompileError(
+            f"'{arithmetic.SYMBOLS[op]}=' would cut each {result} result down to {element}: "
+            "convert the right side first, or use an array of the wider type"
+        )
+
+
+def update(cx: Context, target: View, op: str, value: Any) -> None:
+    """`target op= value` on a view with axes, or on one element by an operator that is atomic."""
+    if target.axes:
+
+        def update_row(view: View, k: Any, operand: Any) -> None:
+            row = select(cx, view, k)[0]
+            if row.axes or op in ATOMIC_OPERATORS:
+                update(cx, row, op, operand)
+            else:
+                assign(cx, row, arithmetic.binary(cx, op, load(cx, row), operand))
+
+        if isinstance(value, View) and value.buffers & target.buffers:
+            raise CompileError("updating a view from the same array may overlap: write the loop out")
+        axes = len(value.axes) if isinstance(value, View) else int(not is_number(value))
+        cx.inline(builtins.update_view, target, Primitive(update_row), value, axes >= len(target.axes))
+        return
+    if target.dtype.names is not None:
+        raise CompileError("records have no arithmetic: update one field at a time")
+    operand = number(scalar(cx, value))
+    old = Number(target.dtype, ())
+    dtype, _ = arithmetic.result_type(op, old, operand)
+    refuse_truncation(op, target.dtype, dtype)
+    if dtype.kind == "c" and op == "mul":
+        if operand.kind == "c":
+            _multiply_complex(cx, target, operand)
+            return
+        parts = convert(cx, operand, dtype).parts[:1] * 2
+    else:
+        parts = convert(cx, operand, dtype).parts
+    for part, node in enumerate(parts):
+        address, access = element(cx, target, part, op)
+        cx.b.emit("update", VOID, (address, cx.b.cast(node, U8) if node.type is BOOL else node), access)
+
+
+def _multiply_complex(cx: Context, target: View, factor: Number) -> None:
+    """No device multiplies both halves at once, so "own" insists that the element is not shared."""
+    address, access = element(cx, target, operator="own")
+    cx.b.emit("update", VOID, (address, const(0)), access)
+    assign(cx, target, arithmetic.binary(cx, "mul", load(cx, target), factor))

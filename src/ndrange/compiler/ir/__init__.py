@@ -1,0 +1,1 @@
+"""The typed, structured IR. `nodes` lists its operations."""

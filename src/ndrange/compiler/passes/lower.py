@@ -1,0 +1,238 @@
+"""Lowers one item to plain loads, stores, checks and machine arithmetic."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ndrange.compiler.analysis.body import Body, element_type, terms
+from ndrange.compiler.analysis.sharing import Sharing
+from ndrange.compiler.ir.builder import Builder, split_constant
+from ndrange.compiler.ir.nodes import MEMORY, Access, Node, Var, const, index
+from ndrange.compiler.ir.rewrite import Rewriter
+from ndrange.compiler.ir.types import F16, F32, GLOBAL, I32, I64, PRIVATE, VOID, Type, number_type
+
+MAX_DISPLACEMENT = 1 << 20  # bytes that an instruction may add to a pointer
+
+
+def combine(b: Builder, operator: str, old: Node, operands: Sequence[Node]) -> Node:
+    """The value that an update or atomic leaves in an element that held `old`."""
+    if operator == "load":
+        return old
+    value = operands[-1]
+    if operator in ("exchange", "store"):
+        return value
+    if operator == "compare_exchange":
+        bits = number_type("u", old.type.size)
+        return b.select(b.op("eq", b.bitcast(old, bits), b.bitcast(operands[0], bits)), value, old)
+    type = F32 if value.type is F16 else value.type
+    left, right = b.cast(b.cast(old, F32) if old.type is F16 else old, type), b.cast(value, type)
+    result = getattr(b, operator)(left, right) if operator in ("min", "max") else b.op(operator, left, right)
+    return b.cast(b.cast(result, F32) if old.type is F16 else result, old.type)
+
+
+@dataclass(eq=False)
+class Total:
+    """A thread's private share of the updates to one element."""
+
+    address: Node  # in the item's IR
+    access: Access
+    var: Var
+
+    @property
+    def identity(self) -> Node:
+        type, operator = self.var.type, self.access.operator
+        if operator in ("min", "max"):
+            return const(
+                ((-math.inf, math.inf) if type.kind == "f" else type.bounds)[operator == "min"], type
+            )
+        return const({"mul": 1, "and": -1, "add": -0.0}.get(operator, 0), type)
+
+
+@dataclass
+class Lowering:
+    """What every copy of an item in one kernel shares."""
+
+    sharing: Sharing
+    offset_type: Type = I64
+    totals: dict[Any, Total] = field(default_factory=dict)
+
+    def find_totals(self, body: Body) -> None:
+        for buffer, updates in body.updates.items():
+            for node in updates if buffer in self.sharing.summed else ():
+                access = node.attr._replace(operator="add") if node.attr.operator == "sub" else node.attr
+                self.totals.setdefault(_total_key(node), Total(node.args[0], access, Var(node.args[1].type)))
+
+    def emit(
+        self,
+        b: Builder,
+        body: Body,
+        points: Sequence[Sequence[Node]],
+        phases: Mapping[Node, tuple[int, int]] | None = None,
+        streaming: bool = False,
+    ) -> None:
+        """The items at `points`. They share their loads of constant memory."""
+        stores: list[tuple[tuple[Node, ...], Access]] | None = (
+            [] if len(points) > 1 and _stores_last(body) else None
+        )
+        for point in points:
+            lowerer = _Lowerer(b, self, phases or {}, streaming, stores)
+            lowerer.values = {index(axis): value for axis, value in enumerate(point)}
+            lowerer.run(body.nodes)
+        for args, access in stores or ():
+            b.emit("store", VOID, args, access)
+
+    def address(self, b: Builder, access: Node, point: Sequence[Node]) -> Node:
+        """The pointer that an affine access uses at `point`."""
+        lowerer = _Lowerer(b, self, {}, False, None)
+        lowerer.values = {index(axis): value for axis, value in enumerate(point)}
+        lowerer.recompute(access.args[0])
+        return b.op("offset", lowerer.value(access.args[0]), const(access.attr.displacement))
+
+    def flush(self, b: Builder, total: Total, value: Node) -> None:
+        """Merge a private total into its element."""
+        bits = number_type("u", value.type.size)
+        with b.when(b.op("ne", b.bitcast(value, bits), b.bitcast(total.identity, bits))):
+            lowerer = _Lowerer(b, self, {}, False, None)
+            lowerer.recompute(total.address)
+            pointer, access = lowerer.locate(total.address, total.access)
+            b.emit("update", VOID, (pointer, value), access)
+
+
+def _total_key(node: Node) -> Any:
+    def structure(value: Node) -> Any:
+        return (value.op, value.attr, *map(structure, value.args))
+
+    return structure(node.args[0]), node.attr.displacement, node.args[1].type
+
+
+def _stores_last(body: Body) -> bool:
+    """Whether an item's stores can wait until other items have loaded."""
+    nested = {node for node in body.all if node.op in MEMORY} - set(body.nodes)
+    kinds = [node.op for node in body.nodes if node.op in MEMORY]
+    first = kinds.index("store") if "store" in kinds else len(kinds)
+    return not nested and set(kinds[first:]) <= {"store"}
+
+
+class _Lowerer(Rewriter):
+    def __init__(
+        self,
+        b: Builder,
+        lowering: Lowering,
+        phases: Mapping[Node, tuple[int, int]],
+        streaming: bool,
+        stores: list[tuple[tuple[Node, ...], Access]] | None,
+    ) -> None:
+        super().__init__(b)
+        self.lowering = lowering
+        self.sharing = lowering.sharing
+        self.phases = phases
+        self.streaming = streaming
+        self.stores = stores
+        self.displacements: dict[Node, int] = {}
+
+    def recompute(self, node: Node) -> None:
+        if node.args and node not in self.values:
+            for arg in node.args:
+                self.recompute(arg)
+            self.run([node])
+
+    def value(self, node: Node) -> Node:
+        value = self.values.get(node, node)
+        displacement = self.displacements.get(node)
+        return self.b.op("offset", value, const(displacement)) if displacement else value
+
+    def on_address(self, node: Node) -> Node:
+        """A pointer for the variable parts, moved by the constant parts times their run-time strides."""
+        b = self.b
+        type = self.lowering.offset_type if node.type is GLOBAL else I32
+        varying = rows = const(0, type)
+        displacement = 0
+        for term in terms(node):
+            subscript, stride = map(self.value, term)
+            base, offset = split_constant(subscript)
+            if stride.op == "const" and abs(offset * stride.attr) < MAX_DISPLACEMENT:
+                displacement += offset * stride.attr
+            elif abs(offset) <= 64:
+                rows = b.add(rows, b.mul(b.cast(stride, type), offset))
+            else:
+                base = subscript
+            if base is not None:
+                varying = b.add(varying, b.mul(b.cast(base, type), b.cast(stride, type)))
+        self.displacements[node] = displacement
+        if type is I32:  # only the sum is sure to fit
+            return b.op("offset", self.value(node.args[0]), b.add(varying, rows))
+        return b.op("offset", b.op("offset", self.value(node.args[0]), rows), varying)
+
+    def locate(self, address: Node, access: Access) -> tuple[Node, Access]:
+        modulus, residue = self.phases.get(address, (1, 0))
+        return self.values[address], access._replace(
+            displacement=access.displacement + self.displacements[address],
+            phase=(modulus, (residue + access.displacement) % modulus),
+            constant=access.buffers <= self.sharing.constant,
+        )
+
+    def on_load(self, node: Node) -> Node:
+        pointer, access = self.locate(node.args[0], node.attr)
+        return (self.b.shared if access.constant else self.b.emit)("load", node.type, (pointer,), access)
+
+    def on_store(self, node: Node) -> None:
+        pointer, access = self.locate(node.args[0], node.attr)
+        if self.streaming and access.buffers <= self.sharing.write_only:
+            access = access._replace(streaming=True)
+        args = pointer, self.value(node.args[1])
+        if self.stores is None:
+            self.b.emit("store", VOID, args, access)
+        else:
+            self.stores.append((args, access))
+
+    def on_update(self, node: Node) -> Node | None:
+        b, operator, operands = self.b, node.attr.operator, self.args(node)[1:]
+        pointer, access = self.locate(node.args[0], node.attr)
+        if operator == "own":
+            return None
+        if access.buffers <= self.sharing.summed:
+            var = self.lowering.totals[_total_key(node)].var
+            b.set(var, combine(b, operator, b.get(var), operands))
+            return None
+        if pointer.type is PRIVATE or access.buffers <= self.sharing.owned:
+            plain = access._replace(operator="", element=None)
+            old = b.emit("load", element_type(node), (pointer,), plain)
+            if operator != "load":
+                b.emit("store", VOID, (pointer, combine(b, operator, old, operands)), plain)
+            return old
+        return b.emit(node.op, node.type, (pointer, *operands), access)
+
+    on_atomic = on_update
+
+    def on_subscript(self, node: Node) -> Node:
+        b = self.b
+        position, extent, wrap, *item = self.args(node)
+        wrapped = b.select(b.op("lt", position, 0), b.add(position, wrap), position)
+        unsigned = number_type("u", 8)
+        b.check(
+            b.op("lt", b.cast(wrapped, unsigned), b.cast(extent, unsigned)),
+            node.attr,
+            (position, extent, wrap, *item),
+        )
+        return wrapped
+
+    def on_floordiv(self, node: Node) -> Node:
+        b, (x, y), wants_quotient = self.b, self.args(node), node.op == "floordiv"
+        if y.op == "const" and y.attr > 0 and y.attr.bit_count() == 1:
+            return b.op("shr", x, y.attr.bit_length() - 1) if wants_quotient else b.op("and", x, y.attr - 1)
+        if x.type.kind == "u":
+            return b.op(
+                "div" if wants_quotient else "rem", x, b.select(b.op("eq", y, 0), const(1, y.type), y)
+            )
+        # The hardware traps on a divisor of 0, and on -1 when the quotient overflows.
+        negates = b.op("eq", y, -1)
+        divisor = b.select(b.op("or", negates, b.op("eq", y, 0)), const(1, y.type), y)
+        quotient = b.op("div", x, divisor)
+        remainder = b.sub(x, b.mul(quotient, divisor))
+        rounded_up = b.all(b.op("ne", remainder, 0), b.op("lt", b.op("xor", remainder, divisor), 0))
+        if not wants_quotient:
+            return b.select(rounded_up, b.add(remainder, divisor), remainder)
+        return b.select(negates, b.op("neg", x), b.sub(quotient, b.cast(rounded_up, x.type)))
+
+    on_mod = on_floordiv

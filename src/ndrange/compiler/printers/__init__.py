@@ -1,0 +1,1 @@
+"""Scheduled IR to text. The printers know nothing of Python."""

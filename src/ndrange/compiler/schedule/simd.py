@@ -1,0 +1,159 @@
+"""The CPU schedule: a call runs one tile of the space, row by row, a vector of items at a time.
+
+The function takes the parameter block and the tile's number, and gives 1 if an item failed.
+"""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ndrange.compiler.analysis.body import Body, element_type
+from ndrange.compiler.analysis.sharing import Sharing
+from ndrange.compiler.ir.builder import Builder
+from ndrange.compiler.ir.nodes import Node, Program, Var, const, param
+from ndrange.compiler.ir.rewrite import remove_dead_code
+from ndrange.compiler.ir.types import I32, I64
+from ndrange.compiler.passes.finish import Finisher
+from ndrange.compiler.passes.lower import Lowering, combine
+from ndrange.compiler.passes.widen import Linear, extract, lane_numbers, widen
+from ndrange.compiler.target import Target
+
+CACHE_LINE = 64
+
+
+class SimdSchedule(NamedTuple):
+    """The plan supplies, per axis: lo, hi, tile, tiles, inner_lo and inner_hi."""
+
+    order: tuple[int, ...]  # of the loops, outermost first
+    lanes: int
+    masked_only: bool  # one copy of a large body serves whole and partial vectors
+    streaming: bool  # stores to write-only arrays bypass the cache
+
+    @property
+    def tile(self) -> tuple[int, ...]:
+        return tuple(self.lanes if axis == self.order[-1] else 1 for axis in range(len(self.order)))
+
+    def build(self, general: Body, inner: Body, sharing: Sharing, target: Target) -> Program:
+        return _Builder(self, general, inner, sharing).build(target)
+
+
+class _Builder:
+    def __init__(self, schedule: SimdSchedule, general: Body, inner: Body, sharing: Sharing) -> None:
+        self.schedule = schedule
+        self.general, self.inner = general, inner
+        self.lowering = Lowering(sharing)
+        self.lowering.find_totals(general)
+        self.wide_totals = {
+            total.var: Var(total.var.type, schedule.lanes) for total in self.lowering.totals.values()
+        }
+        self.b = Builder()
+        self.point: list[Node] = [const(0)] * len(schedule.order)
+
+    def build(self, target: Target) -> Program:
+        b, totals, lanes = self.b, self.lowering.totals.values(), self.schedule.lanes
+        for total in totals:
+            b.set(total.var, total.identity)
+            b.set(self.wide_totals[total.var], b.splat(total.identity, lanes))
+        bounds, rest = {}, Node("argument", I64, attr=1)
+        for (
+            axis
+        ) in self.schedule.order:  # the outermost axis changes first, so a stencil's planes stay in cache
+            is_last = axis == self.schedule.order[-1]
+            position = rest if is_last else b.op("rem", rest, param("tiles", axis))
+            rest = b.op("div", rest, param("tiles", axis))
+            start = b.add(param("lo", axis), b.mul(position, param("tile", axis)))
+            bounds[axis] = start, b.min(b.add(start, param("tile", axis)), param("hi", axis))
+        *outer, last = self.schedule.order
+        with contextlib.ExitStack() as loops:
+            for axis in outer:
+                self.point[axis] = loops.enter_context(b.count(*bounds[axis]))
+            self._row(*bounds[last])
+        for total in totals:
+            wide = b.get(self.wide_totals[total.var])
+            parts = [b.get(total.var), *(extract(b, wide, lane) for lane in range(lanes))]
+            self.lowering.flush(
+                b, total, functools.reduce(lambda x, y: combine(b, total.access.operator, x, [y]), parts)
+            )
+        if self.schedule.streaming:
+            b.emit("fence")
+        work, b = remove_dead_code(b.block.nodes), Builder()
+        finisher = Finisher(b, target)
+        b.leave("return", (b.cast(finisher.guarded(work), I64),))
+        return Program(remove_dead_code(b.block.nodes), arguments=2, messages=list(finisher.messages))
+
+    def _row(self, start: Node, stop: Node) -> None:
+        b, (*outer, axis) = self.b, self.schedule.order
+        if self.general is self.inner:
+            self._interior(start, stop)
+            return
+        inside = b.all(
+            *(b.op("le", param("inner_lo", a), self.point[a]) for a in outer),
+            *(b.op("lt", self.point[a], param("inner_hi", a)) for a in outer),
+        )
+        first = b.select(inside, b.min(b.max(start, param("inner_lo", axis)), stop), stop)
+        last = b.max(first, b.min(stop, param("inner_hi", axis)))
+        with self._around((start, first), (last, stop)) as (low, high, is_before):
+            self._one_by_one(self.general, low, high)
+            with b.when(is_before):
+                self._interior(first, last)
+
+    @contextlib.contextmanager
+    def _around(
+        self, before: tuple[Node, Node], after: tuple[Node, Node]
+    ) -> Iterator[tuple[Node, Node, Node]]:
+        """Two passes, so that one copy of the code serves both ends of a row."""
+        b = self.b
+        with b.count(0, 2) as side:
+            is_before = b.op("eq", side, 0)
+            yield (
+                b.select(is_before, before[0], after[0]),
+                b.select(is_before, before[1], after[1]),
+                is_before,
+            )
+
+    def _at(self, position: Node) -> list[Node]:
+        axis = self.schedule.order[-1]
+        return [*self.point[:axis], position, *self.point[axis + 1 :]]
+
+    def _one_by_one(self, body: Body, start: Node, stop: Node) -> None:
+        with self.b.count(start, stop) as position:
+            self.lowering.emit(self.b, body, [self._at(position)])
+
+    def _interior(self, start: Node, stop: Node) -> None:
+        b, lanes = self.b, self.schedule.lanes
+        if lanes == 1:
+            self._one_by_one(self.inner, start, stop)
+        elif self.schedule.masked_only:
+            with b.count(start, stop, lanes) as position:
+                self._vector(position, b.min(b.sub(stop, position), lanes))
+        else:
+            first = b.min(b.add(start, self._items_to_alignment(start)), stop)
+            last = b.sub(stop, b.op("and", b.sub(stop, first), lanes - 1))
+            with self._around((start, first), (last, stop)) as (low, high, is_before):
+                with b.when(b.op("lt", low, high)):
+                    self._vector(low, b.sub(high, low))
+                with b.when(is_before), b.count(first, last, lanes) as position:
+                    self._vector(position, None)
+
+    def _items_to_alignment(self, start: Node) -> Node:
+        """How many items come before the first store that starts a cache line."""
+        b, body = self.b, self.inner
+        candidates = [node for node in body.accesses if body.is_affine(node.args[0])]
+        leader = min(candidates, key=lambda node: node.op == "load", default=None)
+        if leader is None:
+            return const(0)
+        address = b.bitcast(self.lowering.address(b, leader, self._at(start)), I64)
+        size = element_type(leader).size
+        period = min(CACHE_LINE // size, self.schedule.lanes)
+        return b.op("and", b.op("neg", b.op("shr", address, size.bit_length() - 1)), period - 1)
+
+    def _vector(self, position: Node, count: Node | None) -> None:
+        b, lanes = self.b, self.schedule.lanes
+        lane = Node("index", I64)
+        scalar = Builder()
+        self.lowering.emit(
+            scalar, self.inner, [self._at(lane)], streaming=self.schedule.streaming and count is None
+        )
+        mask = count and b.op("lt", lane_numbers(b, lanes, I32), b.splat(b.cast(count, I32), lanes))
+        widen(b, scalar.block.nodes, lanes, {lane: Linear(position, 1)}, mask, self.wide_totals)

@@ -1,0 +1,1 @@
+"""Small value types and protocols that every other layer shares."""

@@ -1,0 +1,1 @@
+"""@kernel and Launch: bind arguments, specialise, cache, dispatch."""

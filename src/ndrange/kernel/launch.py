@@ -1,0 +1,85 @@
+"""A kernel over a space."""
+
+import operator
+from types import FunctionType
+from typing import Any
+
+from ndrange.backends import registry
+from ndrange.backends.device import Device
+from ndrange.core.space import Space
+from ndrange.kernel.binding import Binding
+from ndrange.kernel.call import Call, arrange, new_results
+from ndrange.kernel.explanation import Explanation, explain
+from ndrange.kernel.specialisation import Locator, traces_of
+
+_MAX_REPLAYS = 6
+
+
+class Launch:
+    """What `kernel[space]` gives. It can be kept and called any number of times."""
+
+    __slots__ = ("_calls", "_on", "_replays", "device", "function", "space")
+
+    def __init__(self, function: FunctionType, space: Space, device: Device | None = None) -> None:
+        self.function = function
+        self.space = space
+        self.device = device
+        self._replays: tuple[Any, ...] = ()
+        self._calls = 0  # that took the general path
+        self._on: dict[Any, Launch] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the kernel. If it returns a value, gives an array of them in the space's shape."""
+        for replay in self._replays:
+            outcome = replay(self.function, args, kwargs)
+            if not outcome:
+                return None
+            if type(outcome) is list:
+                return outcome[0]
+        return self._run(args, kwargs)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
+        locator = Locator()
+        special, leaves = traces_of(self.function).find(
+            self.function, self.space.steps, args, kwargs, locator
+        )
+        return Binding(special, leaves, locator, self.space, self.device)
+
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        binding = self._bind(args, kwargs)
+        if not self.space.size:
+            return arrange(binding.special.trace.results, iter(new_results(binding, self.space)))
+        made = Call(binding, self.space)
+        result = made.run()
+        self._calls += 1
+        # Calls that never repeat should not keep paying for recordings.
+        if 1 < self._calls < 32 or self._calls % 8 == 0:
+            from ndrange.kernel.replay import record
+
+            if replay := record(made):
+                self._replays = (replay, *self._replays[: _MAX_REPLAYS - 1])
+        return result
+
+    def on(self, device: Device | str) -> "Launch":
+        """The same launch on a named device: for when no array says, or for a restricted form of theirs."""
+        if device not in self._on:
+            self._on[device] = Launch(self.function, self.space, registry.device(device))
+        return self._on[device]
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
+        """Plan and compile the launch, and run nothing."""
+        binding = self._bind(args, kwargs)
+        made = Call(binding, self.space) if self.space.size else None
+        return explain(self.function.__name__, self.space, binding.device.name, made)
+
+    def iterate(self, steps: int, new: Any, old: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        """`steps` rounds of (launch; swap `new` and `old`). Gives `(new, old)`, with the result in `old`."""
+        if operator.index(steps) < 0:
+            raise ValueError(f"the number of steps cannot be negative ({steps})")
+        for _ in range(steps):
+            self(new, old, *args, **kwargs)
+            new, old = old, new
+        return new, old
+
+    def __repr__(self) -> str:
+        return f"<launch {self.function.__name__}{self.space!r}{f' on {self.device}' if self.device else ''}>"

@@ -1,0 +1,147 @@
+"""Python's built-in functions and NumPy's view operations, in the kernel language."""
+
+from typing import Any
+
+from ndrange.language.intrinsics import address_of, byte_strides, unchecked
+
+
+def total(items: Any, start: Any = 0) -> Any:
+    result = start
+    for item in items:
+        result = result + item
+    return result
+
+
+def product(items: Any, start: Any = 1) -> Any:
+    result = start
+    for item in items:
+        result = result * item
+    return result
+
+
+def any_true(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_true(items: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def contains(items: Any, wanted: Any) -> bool:
+    return any(item == wanted for item in items)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    return b if b < a else a
+
+
+def larger(a: Any, b: Any) -> Any:
+    return b if b > a else a
+
+
+def best_of(items: Any, better: Any, key: Any, default: Any) -> Any:
+    """The first item that no later one betters, as `min` and `max` choose."""
+    found = False
+    for item in items:
+        score = item if key is None else key(item)
+        if not found or better(score, best_score):  # type: ignore[has-type]  # noqa: F821
+            best, best_score = item, score  # noqa: F841
+        found = True
+    if found:
+        return best
+    if default is None:
+        raise ValueError("min() or max() of an empty sequence")
+    return default
+
+
+def tuples_equal(a: Any, b: Any) -> bool:
+    return len(a) == len(b) and all(x == y for x, y in zip(a, b))
+
+
+def tuple_less(a: Any, b: Any, or_equal: bool) -> Any:
+    for x, y in zip(a, b):
+        if x != y:
+            return x < y
+    return len(a) <= len(b) if or_equal else len(a) < len(b)
+
+
+def quotient_and_remainder(a: Any, b: Any) -> tuple[Any, Any]:
+    return a // b, a % b
+
+
+def range_length(start: int, stop: int, step: int) -> int:
+    if step == 0:
+        raise ValueError("range() arg 3 must not be zero")
+    return max((stop - start + step - (1 if step > 0 else -1)) // step, 0)
+
+
+def slice_bounds(start: Any, stop: Any, step: Any, extent: int) -> tuple[int, int]:
+    """The first index and the length of a slice."""
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+    first = (low if step > 0 else high) if start is None else _clamp_bound(start, extent, low, high)
+    last = (high if step > 0 else low) if stop is None else _clamp_bound(stop, extent, low, high)
+    return first, range_length(first, last, step)
+
+
+def _clamp_bound(bound: int, extent: int, low: int, high: int) -> int:
+    return max(bound + extent, low) if bound < 0 else min(bound, high)
+
+
+def fill_view(target: Any, value: Any) -> None:
+    for k in range(len(target)):
+        unchecked(target)[k] = value
+
+
+def assign_items(target: Any, items: Any) -> None:
+    if len(items) == 1:
+        fill_view(target, items[0])
+        return
+    if len(target) != len(items):
+        raise ValueError(f"could not broadcast {len(items)} values into a view of length {len(target)}")
+    for k, item in enumerate(items):
+        unchecked(target)[k] = item
+
+
+def assign_view(target: Any, source: Any, may_overlap: bool) -> None:
+    """`target[...] = source`, for views with the same number of axes."""
+    count = len(target)
+    if len(source) != count:
+        if len(source) != 1:
+            raise ValueError(f"could not broadcast a view of length {len(source)} into one of length {count}")
+        fill_view(target, source[0])
+        return
+    backwards = False
+    if may_overlap and _overlap(target, source):
+        if byte_strides(target) != byte_strides(source):
+            raise ValueError("overlapping views with different strides: copy through nd.private_array")
+        backwards = (address_of(target) > address_of(source)) == (byte_strides(target)[0] > 0)
+    for step in range(count):
+        k = count - 1 - step if backwards else step
+        unchecked(target)[k] = unchecked(source)[k]
+
+
+def _overlap(a: Any, b: Any) -> bool:
+    (a_low, a_high), (b_low, b_high) = _span(a), _span(b)
+    return a_low < b_high and b_low < a_high
+
+
+def _span(view: Any) -> tuple[int, int]:
+    reach = tuple((extent - 1) * stride for extent, stride in zip(view.shape, byte_strides(view)))
+    start = address_of(view)
+    return start + sum(min(r, 0) for r in reach), start + sum(max(r, 0) for r in reach) + view.itemsize
+
+
+def update_view(target: Any, update: Any, value: Any, each: bool) -> None:
+    """`target op= value`, where `update(target, k, value)` does it for one row."""
+    if each and len(value) != len(target):
+        raise ValueError(f"could not broadcast {len(value)} values into a view of length {len(target)}")
+    for k in range(len(target)):
+        update(target, k, value[k] if each else value)

@@ -1,0 +1,1 @@
+"""Pure functions of a space, its arguments and a device's limits."""

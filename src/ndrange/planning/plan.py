@@ -1,0 +1,27 @@
+"""What planning decides for one launch."""
+
+from typing import Any, NamedTuple
+
+from ndrange.core.box import Box
+
+
+class Plan(NamedTuple):
+    schedule: Any  # hashable, with `build`; launches with equal schedules share their code
+    values: dict[Any, int]  # the schedule's parameters
+    threads: int  # GPU threads, or CPU tiles
+    items_per_thread: int
+    index_bits: int = 64
+    workers: int = 0  # CPU threads to use; 0 is the caller's, without releasing the GIL
+
+
+def box_values(box: Box, interior: Box) -> dict[Any, int]:
+    values = {}
+    for name, corner in (
+        ("lo", box.lo),
+        ("hi", box.hi),
+        ("inner_lo", interior.lo),
+        ("inner_hi", interior.hi),
+    ):
+        for axis, value in enumerate(corner):
+            values[name, axis] = value
+    return values

@@ -1,0 +1,132 @@
+"""Plans a GPU launch: the tile of each thread, its alignment, and the digits of a thread's number."""
+
+import math
+
+from ndrange.compiler.analysis.body import Body, terms
+from ndrange.compiler.analysis.interior import Regions
+from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.ir.nodes import WRITES
+from ndrange.compiler.passes.lower import MAX_DISPLACEMENT
+from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
+from ndrange.compiler.schedule.threads import INTERLEAVE, ThreadSchedule
+from ndrange.core.limits import Limits
+from ndrange.planning.divider import divider
+from ndrange.planning.plan import Plan, box_values
+from ndrange.planning.splitting import ceil_div
+from ndrange.planning.traffic import Stream, Traffic, find_traffic
+
+_MIN_ITEMS_FOR_TILES = 1 << 17  # fewer do not fill a GPU even at one item a thread
+_MAX_TILE_OPERATIONS = 4000
+_MAX_32_BIT = 2**31 - 16 * MAX_DISPLACEMENT
+_STRIP = 32  # threads along a row before a stencil's group moves to the next
+
+
+def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Limits, optimise: bool) -> Plan:
+    body = regions.inner
+    traffic = find_traffic(regions, ranges, 1)
+    box, axis = traffic.box, traffic.order[-1]
+    tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
+    if optimise and box.size >= _MIN_ITEMS_FOR_TILES and body.is_straight:
+        tile, origin[axis], phases, interleaved = _tile(body, traffic, ranges)
+    if math.prod(tile) > limits.max_items_per_launch:
+        tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
+    counts = [ceil_div(hi - start, size) for start, hi, size in zip(origin, box.hi, tile)]
+    if interleaved:
+        counts[axis] = ceil_div(counts[axis], INTERLEAVE) * INTERLEAVE
+    axes = [a for a in reversed(traffic.order) if a == axis or box.shape[a] > 1 or math.prod(tile) == 1]
+    digits = [(a, counts[a]) for a in axes]
+    if len(axes) > 2 and body.reach.get(axes[1]) and tile[axes[2]] > 1:
+        digits = _strips(digits)
+    threads = math.prod(radix for _, radix in digits)
+    bits = 32 if max(threads * tile[axis], largest_span, *box.shape) < _MAX_32_BIT else 64
+    values = box_values(box, traffic.interior) | {("threads", 0): threads}
+    covered = [1] * box.ndim
+    for position, (a, radix) in enumerate(digits):
+        values["radix", position], values["origin", a] = radix, origin[a]
+        values["magic", position], values["shift", position] = divider(radix, bits)
+        covered[a] *= radix * (tile[a] if position < 2 or a != axis else 1)
+    for a in set(range(box.ndim)) - set(axes):
+        values["origin", a] = origin[a]
+    ragged = regions.general is not body or any(n != extent for n, extent in zip(covered, box.shape))
+    schedule = ThreadSchedule(
+        tuple(a for a, _ in digits), tuple(tile), interleaved, ragged or origin != list(box.lo), phases, bits
+    )
+    return Plan(schedule, values, threads, math.prod(tile), bits)
+
+
+def _strips(digits: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Cut rows into strips, so that a group covers a patch and shares its neighbours' loads."""
+    (axis, count), second, *rest = digits
+    strips = ceil_div(count, _STRIP)
+    return [
+        (axis, _STRIP if strips * _STRIP <= 1.07 * count else ceil_div(count, strips)),
+        second,
+        (axis, strips),
+        *rest,
+    ]
+
+
+def _tile(
+    body: Body, traffic: Traffic, ranges: Ranges
+) -> tuple[list[int], int, tuple[tuple[int, int], ...], bool]:
+    """Items per thread along each axis, where tiles start along the fastest, alignments, and whether lanes interleave."""
+    box, (*outer, axis) = traffic.box, traffic.order
+    tile, start = [1] * box.ndim, box.lo[axis]
+    dense = [
+        s for s in traffic.streams if body.is_affine(s.access.args[0]) and 0 < s.slopes[axis] <= WIDEST_ACCESS
+    ]
+    steps = [stream.slopes[axis] for stream in dense if stream.slopes[axis].bit_count() == 1] or [
+        WIDEST_ACCESS
+    ]
+    budget = 1 << max(_MAX_TILE_OPERATIONS // max(len(body.all), 1), 1).bit_length() - 1
+    lanes = min(WIDEST_ACCESS // min(steps), 4 * WIDEST_ACCESS // max(steps), budget)
+    rows = [a for a in outer if box.shape[a] >= 16]
+    reused = [a for a in rows if body.reach.get(a)]
+    phases: tuple[tuple[int, int], ...] = ()
+    leader = max(dense, key=lambda stream: (stream.access.op in WRITES, -stream.slopes[axis]), default=None)
+    if leader and box.shape[axis] >= 8 * lanes:
+        modulus, residue = _phase(leader, traffic, ranges, start, lanes)
+        peel = residue // leader.slopes[axis]
+        if modulus >= min(lanes * leader.slopes[axis], WIDEST_ACCESS) and not (
+            reused and _leaves_edges(box.shape[axis], peel, lanes)
+        ):
+            start -= peel
+            phases = tuple(
+                _phase(s, traffic, ranges, start, lanes) if s in dense else (1, 0) for s in traffic.streams
+            )
+            tile[axis] = lanes
+    for a, size in zip(reused, choose_rows(body, reused, tile[axis], min(steps))):
+        tile[a] = max(min(size, budget // math.prod(tile)), 1)
+    if phases or reused or lanes == 1:
+        return tile, start, phases, False
+    # Unaligned: keep as many bytes in flight through several narrow accesses.
+    if rows:
+        tile[rows[-1]] = min(2 * lanes, 8, budget)
+    elif box.shape[axis] >= 8 * lanes * INTERLEAVE:
+        tile[axis] = lanes
+    return tile, start, (), tile[axis] > 1
+
+
+def choose_rows(body: Body, reused: list[int], lanes: int, size: int) -> list[int]:
+    """Rows per thread along the axes of a stencil, slowest first."""
+    return [4, 2 if len(reused) > 1 and body.reach[reused[1]] > 2 else 1]
+
+
+def _leaves_edges(extent: int, peel: int, lanes: int) -> bool:
+    return lanes == 2 and bool(peel or extent % lanes)
+
+
+def _phase(stream: Stream, traffic: Traffic, ranges: Ranges, start: int, lanes: int) -> tuple[int, int]:
+    """The modulus and residue of an address at the first item of every tile."""
+    address, box, axis = stream.access.args[0], traffic.box, traffic.order[-1]
+    point = [start if a == axis else lo for a, lo in enumerate(box.lo)]
+    moves = [slope * (lanes if a == axis else 1) for a, slope in enumerate(stream.slopes) if box.shape[a] > 1]
+    modulus, first = math.gcd(WIDEST_ACCESS, *moves), ranges.values.get(address.args[0].attr)
+    if address.args[0].op != "param" or first is None:
+        return 1, 0
+    for subscript, stride in terms(address):
+        form, scale = ranges.of(subscript), ranges.of(stride).constant
+        if scale is None or form.low != form.high:
+            return 1, 0
+        first += scale * (form.low + sum(slope * p for slope, p in zip(form.slopes, point)))
+    return (modulus, first % modulus) if modulus > stream.size else (1, 0)

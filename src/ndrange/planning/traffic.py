@@ -1,0 +1,80 @@
+"""How a launch's accesses move through memory, and the order of axes that follows."""
+
+from typing import NamedTuple
+
+from ndrange.compiler.analysis.body import AXES, Body, element_type
+from ndrange.compiler.analysis.interior import MIN_ITEMS_FOR_RIM, Regions
+from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.ir.nodes import WRITES, Node
+from ndrange.core.box import Box
+
+_LINE = 64  # bytes; an access that moves further costs no more
+
+
+class Stream(NamedTuple):
+    """One address of the kernel."""
+
+    access: Node
+    size: int  # of the element
+    slopes: tuple[int, ...]  # bytes per step along each axis
+    tangled: int  # the axes along which it moves irregularly
+
+    def step(self, axis: int) -> int:
+        return _LINE if self.tangled >> axis & 1 else min(abs(self.slopes[axis]), _LINE)
+
+    def is_adjacent(self, axis: int) -> bool:
+        return not self.tangled >> axis & 1 and self.slopes[axis] == self.size
+
+
+class Traffic(NamedTuple):
+    streams: list[Stream]
+    order: tuple[int, ...]  # slowest axis first
+    box: Box  # the space, with axes that continue each other in memory merged
+    interior: Box
+
+
+def find_traffic(regions: Regions, ranges: Ranges, lanes: int) -> Traffic:
+    """`lanes` is how many items of the fastest axis run together whether or not it is that long."""
+    body, box = regions.inner, ranges.box
+    streams = [
+        Stream(access, element_type(access).size, ranges.byte_slopes(address), body.tangled(address) & AXES)
+        for address, access in body.addresses.items()
+    ]
+    order = tuple(range(box.ndim))
+    if box.ndim == 1:
+        return Traffic(streams, order, box, regions.interior)
+    shape, is_large = box.shape, box.size >= MIN_ITEMS_FOR_RIM
+    if is_large:
+        order = tuple(sorted(order, key=lambda axis: (shape[axis] > 1, -_distance(streams, axis))))
+    if regions.general is body and _may_merge(body):
+        box = _merged(box, order, streams)
+        shape = box.shape
+    if is_large:
+        fastest = min(reversed(order), key=lambda axis: _cost(streams, axis, shape[axis], lanes))
+        order = (*(axis for axis in order if axis != fastest), fastest)
+    return Traffic(streams, order, box, box if regions.general is body else regions.interior)
+
+
+def _distance(streams: list[Stream], axis: int) -> int:
+    return sum(abs(stream.slopes[axis]) for stream in streams)
+
+
+def _cost(streams: list[Stream], axis: int, extent: int, lanes: int) -> float:
+    """Bytes moved per item if `axis` is the fastest, counting idle lanes."""
+    moved = sum(stream.step(axis) * (1.5 if stream.access.op in WRITES else 1) for stream in streams)
+    return (moved + 8 * len(streams) + 1) * (max(extent, lanes) / extent if extent > 1 else 2 * _LINE)
+
+
+def _may_merge(body: Body) -> bool:
+    return body.indices_only_address and not body.ops & {"subscript", "check", "fail", "print"}
+
+
+def _merged(box: Box, order: tuple[int, ...], streams: list[Stream]) -> Box:
+    """An index may run past its axis into the next row when every address does the same."""
+    shape, inner = list(box.shape), order[-1]
+    for outer in reversed(order[:-1]):
+        if shape[outer] > 1 and any(s.slopes[outer] != s.slopes[inner] * shape[inner] for s in streams):
+            inner = outer
+        elif inner != outer:
+            shape[inner], shape[outer] = shape[inner] * shape[outer], 1
+    return Box(box.lo, [lo + extent for lo, extent in zip(box.lo, shape)])
