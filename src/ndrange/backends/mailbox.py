@@ -42,7 +42,8 @@ class Mailbox:
             self._print()
         record = self.record.read(RECORD_WORDS)
         if record[0]:
-            number, *payload = record.tolist()
+            number, length = divmod(int(record[0]), 256)
+            payload = record[1 : 1 + length].tolist()
             self.record.clear(1)
             self.claim.clear(1)
             raise _messages[number].error(_messages[number].render(payload))

@@ -23,8 +23,8 @@ class Space:
     def __init__(self, axes: tuple[range, ...]) -> None:
         if not 1 <= len(axes) <= MAX_AXES:
             raise LaunchError(f"a space has 1 to {MAX_AXES} axes, not {len(axes)}")
-        if any(abs(end) >= MAX_INDEX for axis in axes for end in (axis.start, axis.stop, axis.step)):
-            raise LaunchError("the indices of a space must be smaller than 2**62")
+        if any(abs(end) > MAX_INDEX for axis in axes for end in (axis.start, axis.stop, axis.step)):
+            raise LaunchError("the indices of a space must lie within 2**62 of zero")
         self.axes = axes
         self.shape = tuple(map(len, axes))
         self.size = math.prod(self.shape)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ndrange.language.intrinsics import address_of, byte_strides, unchecked
+import numpy as np
+
+from ndrange.language.intrinsics import address_of, byte_strides, convert, unchecked
 
 
 def total(items: Any, start: Any = 0) -> Any:
@@ -78,7 +80,11 @@ def quotient_and_remainder(a: Any, b: Any) -> tuple[Any, Any]:
 def range_length(start: int, stop: int, step: int) -> int:
     if step == 0:
         raise ValueError("range() arg 3 must not be zero")
-    return max((stop - start + step - (1 if step > 0 else -1)) // step, 0)
+    if step == 1:
+        return max(stop - start, 0)
+    distance = stop - start if step > 0 else start - stop
+    is_empty = stop <= start if step > 0 else start <= stop
+    return 0 if is_empty else int(convert(distance - 1, np.uint64) // convert(abs(step), np.uint64)) + 1
 
 
 def slice_bounds(start: Any, stop: Any, step: Any, extent: int) -> tuple[int, int]:

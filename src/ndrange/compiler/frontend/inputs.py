@@ -149,7 +149,10 @@ class Inputs:
             if scalar:
                 make = self._leaf(variable, name, scalar)
                 return lambda: replace(make(), literal=scalar.weak)
-        located = self.locate(obj)
+        try:
+            located = self.locate(obj)
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}") from None
         if located:
             travels = isinstance(obj, np.void) or (isinstance(obj, np.ndarray) and not argument)
             kind = kinds.array_kind(*located, obj)

@@ -74,7 +74,8 @@ def make_range(cx: Context, *args: Any) -> Indexed:
     if step.op == "const" and step.attr == 0:
         raise CompileError("the step of a range cannot be zero")
     length = index_of(cx, cx.inline(builtins.range_length, *map(python_int, (start, stop, step))))
-    bounds = (start, stop, step.attr) if step.op == "const" else None
+    # A counter with a longer step could overflow as it passes `stop`.
+    bounds = (start, stop, step.attr) if step.op == "const" and abs(step.attr) == 1 else None
     return Indexed(length, lambda k: python_int(cx.b.add(cx.b.mul(k, step), start)), range, bounds)
 
 

@@ -157,7 +157,7 @@ class Indexed:
     length: Node
     item: Callable[[Node], Any]
     python_type: type
-    bounds: tuple[Node, Node, int] | None = None  # of a range with a constant step
+    bounds: tuple[Node, Node, int] | None = None  # of a range with a step of 1 or -1
     unroll: bool = False  # items may differ in type
     serial: int = field(default_factory=next_serial)
 

@@ -1,7 +1,7 @@
 """The last pass: errors and prints become stores, and accesses that the target lacks are built from others.
 
-An error record is [message id, payload...], written by the first thread to swap a 1 into `claim`.
-The print log is [words used, then for each print: message id << 8 | payload length, payload...].
+A message is [id << 8 | payload length, payload...]. The first thread to swap a 1 into `claim` writes its
+error to `record`. The print log is a count of the words used, and then the messages.
 """
 
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ class Finisher(Rewriter):
         super().__init__(b)
         self.target = target
         self.messages: dict[Message, int] = {}
-        self.failure = Var(I64)  # 1 + the position of the message, or 0
+        self.failure = Var(I64)  # the header of its message, counting ids from 1; or 0
         self.payload: list[Var] = []
         self.abandon: Label | None = None
 
@@ -45,7 +45,7 @@ class Finisher(Rewriter):
             claim = _RUNTIME._replace(operator="exchange", element=U32)
             before = b.emit("atomic", U32, (param("claim", type=GLOBAL), const(1, U32)), claim)
             with b.when(b.op("eq", before, 0)):
-                words = [b.add(param("messages"), b.sub(failure, 1)), *map(b.get, self.payload)]
+                words = [b.add(b.op("shl", b.sub(param("messages"), 1), 8), failure), *map(b.get, self.payload)]
                 self._write(param("record", type=GLOBAL), words)
         return failed
 
@@ -65,7 +65,7 @@ class Finisher(Rewriter):
     def _fail(self, message: Message, payload: Sequence[Node]) -> None:
         assert self.abandon is not None, message.where
         self.payload += [Var(U64) for _ in payload[len(self.payload) :]]
-        self.b.set(self.failure, const(self._number(message) + 1))
+        self.b.set(self.failure, const(self._number(message) + 1 << 8 | len(payload)))
         for var, value in zip(self.payload, payload):
             self.b.set(var, self._word(value))
         self.b.exit(self.abandon)
