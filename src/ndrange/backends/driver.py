@@ -1,5 +1,6 @@
 """The contract that a back end fulfils."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -61,6 +62,7 @@ class Driver(ABC):
     limits: Limits
     target: Target
     indexable_parameters = True  # a kernel can index a table where it lies among its parameters
+    forward_progress = False  # a running group is never starved by one that waits for it
     on_host = False  # its arrays are NumPy's, and its launches finish before they return
 
     @abstractmethod
@@ -102,6 +104,19 @@ class Driver(ABC):
             tuple(size for size in sizes if size in self.limits.sub_group_sizes)
             or self.limits.sub_group_sizes
         )
+
+    def sub_group_bounds(self, limits: Limits) -> tuple[int, int]:
+        """The least and greatest size that a kernel may find, even if the device ignores what it is asked for."""
+        return min(self.limits.sub_group_sizes), max(self.limits.sub_group_sizes)
+
+    def mark(self, stream: int = 0) -> Any:
+        """A point in a stream's work, for `seconds_between`."""
+        self.wait()
+        return time.perf_counter()
+
+    def seconds_between(self, start: Any, end: Any) -> float:
+        """Waits for `end`."""
+        return float(end - start)
 
     def shared_words(self, count: int) -> SharedWords:
         """Zeroed words that kernels write and the host reads between launches."""

@@ -102,6 +102,7 @@ class _Slot(Slot):
 
 class GpuDriver(Driver):
     kind = "gpu"
+    forward_progress = True
 
     def __init__(self, api: Api, ordinal: int) -> None:
         vendor = api.vendor
@@ -189,14 +190,21 @@ class GpuDriver(Driver):
 
     # ---- kernels
 
+    def narrowed_sub_groups(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        """A shuffle can work on any power-of-two part of a warp."""
+        (width,) = self.limits.sub_group_sizes
+        return (max((size for size in sizes if size <= width and size.bit_count() == 1), default=width),)
+
+    def sub_group_bounds(self, limits: Limits) -> tuple[int, int]:
+        return limits.sub_group_sizes[0], limits.sub_group_sizes[0]
+
     @_in_context
     def compile(
         self, name: str, program: Program, parameters: Parameters, passing: Passing, limits: Limits
     ) -> Binary:
         api, optimise = self.api, settings.optimising()
-        source = print_c(
-            program, parameters, DIALECTS[api.vendor.name], name, passing.table_bytes, passing.staged
-        )
+        dialect, width = DIALECTS[api.vendor.name], max(limits.sub_group_sizes)
+        source = print_c(program, parameters, dialect, name, passing.table_bytes, passing.staged, width)
         if (source, optimise) not in self._binaries:
             module = api.load_module(api.vendor.compile(source, self.architecture, optimise))
             function = api.get_function(module, name.encode())

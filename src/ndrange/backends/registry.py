@@ -8,7 +8,7 @@ from ndrange.core.errors import DeviceError
 from ndrange.core.locks import COMPILING
 
 # Each module has `drivers()`, which raises DeviceError to say what is missing.
-_MODULES = {"cpu": "cpu.driver", "cuda": "cuda"}
+_MODULES = {"cpu": "cpu.driver", "cuda": "cuda", "debug": "debug.driver"}
 
 _found: dict[str, list[Device] | str] = {}
 _by_name: dict[str, Device] = {}
@@ -26,7 +26,7 @@ def _backend(name: str) -> list[Device] | str:
 
 
 def devices() -> list[Device]:
-    """Every device present, the CPU first."""
+    """Every device present, the CPU first and the debug device last."""
     return [device for found in map(_backend, _MODULES) if isinstance(found, list) for device in found]
 
 

@@ -2,13 +2,45 @@
 
 import math
 import operator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from ndrange.core.box import Box
+from ndrange.core.box import Box, Point, as_point
 from ndrange.core.errors import LaunchError
 
 MAX_AXES = 8
 MAX_INDEX = 2**62  # leaves room to round up to whole tiles in 64 bits
+
+
+@dataclass(frozen=True, init=False)
+class Groups:
+    """`count` groups of `size` items along each of 1 to 3 axes. With no size, the launch picks one that fits."""
+
+    count: tuple[int, ...]
+    size: tuple[int, ...] | None
+
+    def __init__(self, count: Point, size: Point | None = None) -> None:
+        counts, sizes = as_point(count), None if size is None else as_point(size)
+        if not 1 <= len(counts) <= 3 or (sizes is not None and len(sizes) != len(counts)):
+            raise LaunchError(
+                f"groups have 1 to 3 axes, with a count and a size for each, not {counts} and {sizes}"
+            )
+        if min(counts) < 0 or (sizes is not None and min(sizes) < 1):
+            raise LaunchError(f"there cannot be {counts} groups of {sizes} items")
+        object.__setattr__(self, "count", counts)
+        object.__setattr__(self, "size", sizes)
+
+
+class GroupForm(NamedTuple):
+    size: tuple[int, ...]
+    sub_groups: tuple[int, int]  # the least and greatest size that the device might use
+
+
+class Form(NamedTuple):
+    """What a kernel's code depends on, of its space."""
+
+    steps: tuple[int | None, ...]  # None is any uncommon step, and arrives as an argument
+    group: GroupForm | None
 
 
 class Space:
@@ -18,9 +50,9 @@ class Space:
     along any other they count from 0, and the index is `start + step * coordinate`.
     """
 
-    __slots__ = ("axes", "box", "shape", "size", "steps")
+    __slots__ = ("axes", "box", "form", "shape", "size")
 
-    def __init__(self, axes: tuple[range, ...]) -> None:
+    def __init__(self, axes: tuple[range, ...], group: GroupForm | None = None) -> None:
         if not 1 <= len(axes) <= MAX_AXES:
             raise LaunchError(f"a space has 1 to {MAX_AXES} axes, not {len(axes)}")
         if any(abs(end) > MAX_INDEX for axis in axes for end in (axis.start, axis.stop, axis.step)):
@@ -32,8 +64,7 @@ class Space:
             raise LaunchError(f"a space holds fewer than 2**62 items, not {self.size}")
         lo = [axis.start if axis.step == 1 else 0 for axis in axes]
         self.box = Box(lo, map(operator.add, lo, self.shape))
-        # Steps that shape the code; None is any other, and arrives as an argument.
-        self.steps = tuple([axis.step if axis.step in (1, 2, -1) else None for axis in axes])
+        self.form = Form(tuple([axis.step if axis.step in (1, 2, -1) else None for axis in axes]), group)
 
     def indices(self, point: tuple[int, ...]) -> tuple[int, ...]:
         """The user's indices at a point of `box`."""
@@ -43,8 +74,8 @@ class Space:
         return "[" + ", ".join(f"{a.start}:{a.stop}" + f":{a.step}" * (a.step != 1) for a in self.axes) + "]"
 
 
-def as_space(key: Any) -> Space:
-    if isinstance(key, Space):
+def as_space(key: Any) -> Space | Groups:
+    if isinstance(key, Space | Groups):
         return key
     if isinstance(key, Box):
         return Space(tuple(map(range, key.lo, key.hi)))

@@ -38,7 +38,7 @@ class Binding:
         space: Space,
         named: Device | None,
     ) -> None:
-        self.special, self.leaves, self.locator = special, leaves, locator
+        self.special, self.leaves, self.locator, self.space = special, leaves, locator, space
         self.values: dict[Any, Any] = {}
         self.arrays: list[Placed] = []
         self.tables: dict[Any, NDArray[Any]] = {}  # host data that goes by value, under its pointer's key
@@ -46,6 +46,8 @@ class Binding:
         for axis, indices in enumerate(space.axes):
             self.values["lo", axis] = space.box.lo[axis]
             self.values["start", axis], self.values["step", axis] = indices.start, indices.step
+            if space.form.group:
+                self.values["groups", axis] = len(indices) // space.form.group.size[axis]
         for position, (leaf, value) in enumerate(zip(special.inputs, leaves)):
             if position in special.used or leaf.direct:
                 self._read(position, leaf, value)

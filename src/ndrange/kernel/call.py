@@ -8,15 +8,15 @@ from ndrange.backends.driver import Dispatch
 from ndrange.backends.foreign import locate
 from ndrange.backends.mailbox import Mailbox
 from ndrange.compiler.analysis.interior import certain_failure, find_regions
-from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.analysis.ranges import Ranges, group_ranges
 from ndrange.compiler.analysis.sharing import find_sharing
 from ndrange.compiler.printers.parameters import WORD
 from ndrange.compiler.schedule.threads import GROUP_SIZE
 from ndrange.core import settings
 from ndrange.core.locks import COMPILING
-from ndrange.core.space import Space
 from ndrange.kernel.binding import Binding
 from ndrange.kernel.variant import Variant
+from ndrange.planning.groups import plan_groups
 from ndrange.planning.simd import plan_simd
 from ndrange.planning.splitting import ceil_div, flat_group_size, split
 from ndrange.planning.staging import plan_passing
@@ -25,8 +25,10 @@ from ndrange.planning.threads import plan_threads
 _RESIDENT_GROUPS = 8  # per compute unit, when threads keep private totals
 
 
-def new_results(binding: Binding, space: Space) -> list[Any]:
-    return [new_array(space.shape, dtype, binding.device) for dtype in binding.special.trace.result_dtypes]
+def new_results(binding: Binding) -> list[Any]:
+    return [
+        new_array(binding.space.shape, dtype, binding.device) for dtype in binding.special.trace.result_dtypes
+    ]
 
 
 def arrange(structure: Any, arrays: Iterator[Any]) -> Any:
@@ -39,24 +41,35 @@ def arrange(structure: Any, arrays: Iterator[Any]) -> Any:
 class Call:
     """A planned and compiled launch over a space that is not empty."""
 
-    def __init__(self, binding: Binding, space: Space) -> None:
-        self.binding, self.space = binding, space
+    def __init__(self, binding: Binding) -> None:
+        self.binding, space = binding, binding.space
         special, device, optimise = binding.special, binding.device, settings.optimising()
         driver, limits = device.driver, device.limits
-        self.ranges = ranges = Ranges(binding.values, space.box)
+        group = space.form.group
+        ranges = (
+            Ranges(binding.values, space.box)
+            if group is None
+            else group_ranges(binding.values, space.box, group)
+        )
+        within_group = group and group_ranges(binding.values, space.box, group, by_item=True)
+        self.ranges = ranges
+        if within_group:
+            within_group.consulted = ranges.consulted
         with COMPILING:
-            self.regions = regions = find_regions(special.body, ranges)
-            self.overlaps = binding.overlaps()
-            sharing = find_sharing(regions.general, ranges, self.overlaps, binding.repeating())
-            if driver.target.is_cpu:
+            self.regions = regions = find_regions(special.body, ranges, may_have_rim=group is None)
+            sharing = find_sharing(
+                regions.general, ranges, binding.overlaps(), binding.repeating(), within_group
+            )
+            result_bytes = space.size * max(
+                (dtype.itemsize for dtype in special.trace.result_dtypes), default=0
+            )
+            span = 0 if driver.target.is_cpu else max(binding.largest_span(), result_bytes)
+            if group:
+                plan = plan_groups(regions.general, ranges, group.size, span, driver.target, limits, optimise)
+            elif driver.target.is_cpu:
                 plan = plan_simd(regions, ranges, sharing, driver.target, limits, optimise)
             else:
-                result_bytes = space.size * max(
-                    (dtype.itemsize for dtype in special.trace.result_dtypes), default=0
-                )
-                plan = plan_threads(
-                    regions, ranges, max(binding.largest_span(), result_bytes), limits, optimise
-                )
+                plan = plan_threads(regions, ranges, span, limits, optimise)
             key = (
                 device,
                 regions.general,
@@ -76,18 +89,22 @@ class Call:
         self._lay_out_tables()
         self.binary = self.variant.binary(self.passing)
         self.kernel_limit = device.kernel_limit(self.binary)
-        wanted = 1 if driver.target.is_cpu else GROUP_SIZE
-        self.group_size = flat_group_size(wanted, self.kernel_limit, plan.items_per_thread, limits)
-        self.split = split(
-            ceil_div(plan.threads, self.group_size), self.group_size * plan.items_per_thread, limits
-        )
-        if ("stride", 0) in self.variant.parameters.offsets:
-            groups = min(self.split.groups, self.split.per_launch, _RESIDENT_GROUPS * limits.compute_units)
-            self.split, self.values["stride", 0] = (
-                self.split._replace(groups=groups),
-                groups * self.group_size,
-            )
         self.mailbox: Mailbox | None = None
+        if group:
+            self.group_shape = plan.schedule.hardware
+            self.split = split(plan.threads, plan.items_per_thread, limits)
+        else:
+            self._choose_groups()
+
+    def _choose_groups(self) -> None:
+        plan, device = self.plan, self.binding.device
+        wanted = 1 if device.driver.target.is_cpu else GROUP_SIZE
+        size = flat_group_size(wanted, self.kernel_limit, plan.items_per_thread, device.limits)
+        self.group_shape = size, 1, 1
+        self.split = split(ceil_div(plan.threads, size), size * plan.items_per_thread, device.limits)
+        if ("stride", 0) in self.variant.parameters.offsets:
+            groups = min(self.split.groups, self.split.per_launch, _RESIDENT_GROUPS * device.compute_units)
+            self.split, self.values["stride", 0] = self.split._replace(groups=groups), groups * size
 
     def _lay_out_tables(self) -> None:
         parameters, device = self.variant.parameters, self.binding.device
@@ -107,7 +124,7 @@ class Call:
         self.table_data += bytes(max(self.passing.table_bytes - len(self.table_data), 0))
 
     def dispatch(self, first: int, count: int) -> Dispatch:
-        grid, group = (count, 1, 1), (self.group_size, 1, 1)
+        grid, group = (count, 1, 1), self.group_shape
         parameters, streams = self.variant.parameters, self.binding.streams()
         return Dispatch(
             self.binary, parameters, self.passing.staged, grid, group, first, self.plan.workers, streams
@@ -122,7 +139,7 @@ class Call:
         driver = binding.device.driver
         if failure := certain_failure(self.regions.general, self.ranges):
             raise failure[0].attr.error(failure[0].attr.render(failure[1]))
-        self.results = new_results(binding, self.space)
+        self.results = new_results(binding)
         for position, array in enumerate(self.results, len(binding.leaves)):
             self.values[position, 0] = locate(array).pointer  # type: ignore[union-attr]
         if self.variant.program.messages:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ndrange.core.box import Box
-from ndrange.core.space import Space
+from ndrange.kernel.binding import Binding
 from ndrange.kernel.call import Call
 
 
@@ -36,7 +36,8 @@ class Explanation:
         return "\n".join([f"{self.kernel}{self.space} on {self.device}", *rows])
 
 
-def explain(name: str, space: Space, device: str, made: Call | None) -> Explanation:
+def explain(name: str, binding: Binding, made: Call | None) -> Explanation:
+    space, device = binding.space, binding.device.name
     if made is None:
         return Explanation(name, repr(space), device, group_size=(1,) * len(space.shape))
     schedule = made.plan.schedule
@@ -45,7 +46,7 @@ def explain(name: str, space: Space, device: str, made: Call | None) -> Explanat
         repr(space),
         device,
         made.split.launches,
-        (1,) * (len(space.shape) - 1) + (made.group_size,),
+        space.form.group.size if space.form.group else (1,) * (len(space.shape) - 1) + made.group_shape[:1],
         made.kernel_limit,
         schedule.tile,
         made.plan.index_bits,

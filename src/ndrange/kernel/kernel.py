@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from ndrange.compiler.frontend import source
 from ndrange.core.space import as_space
@@ -26,6 +26,8 @@ class Kernel:
         try:
             return self._launches[key]
         except KeyError:
+            if hasattr(space, "launch_of"):  # the space protocol, for spaces that are more than a box
+                return cast(Launch, space.launch_of(self))
             if len(self._launches) >= _MAX_LAUNCHES:
                 self._launches.clear()
             launch = self._launches[key] = Launch(self.python_function, as_space(space))

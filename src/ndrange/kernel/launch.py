@@ -1,15 +1,17 @@
 """A kernel over a space."""
 
-import operator
 from types import FunctionType
 from typing import Any
 
 from ndrange.backends import registry
 from ndrange.backends.device import Device
-from ndrange.core.space import Space
+from ndrange.core.errors import LaunchError
+from ndrange.core.space import Groups, Space
 from ndrange.kernel.binding import Binding
 from ndrange.kernel.call import Call, arrange, new_results
 from ndrange.kernel.explanation import Explanation, explain
+from ndrange.kernel.grouping import prepare_groups
+from ndrange.kernel.lazy import Lazy
 from ndrange.kernel.specialisation import Locator, traces_of
 
 _MAX_REPLAYS = 6
@@ -20,7 +22,7 @@ class Launch:
 
     __slots__ = ("_calls", "_on", "_replays", "device", "function", "space")
 
-    def __init__(self, function: FunctionType, space: Space, device: Device | None = None) -> None:
+    def __init__(self, function: FunctionType, space: Space | Groups, device: Device | None = None) -> None:
         self.function = function
         self.space = space
         self.device = device
@@ -38,18 +40,24 @@ class Launch:
                 return outcome[0]
         return self._run(args, kwargs)
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
+    def _bind(self, space: Space, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
         locator = Locator()
-        special, leaves = traces_of(self.function).find(
-            self.function, self.space.steps, args, kwargs, locator
-        )
-        return Binding(special, leaves, locator, self.space, self.device)
+        special, leaves = traces_of(self.function).find(self.function, space.form, args, kwargs, locator)
+        return Binding(special, leaves, locator, space, self.device)
+
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Binding, Call | None]:
+        """Bind, plan and compile. An empty space has no call."""
+        if isinstance(self.space, Groups):
+            return prepare_groups(
+                self.space, self.device, args, lambda space: self._bind(space, args, kwargs)
+            )
+        binding = self._bind(self.space, args, kwargs)
+        return binding, Call(binding) if self.space.size else None
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        binding = self._bind(args, kwargs)
-        if not self.space.size:
-            return arrange(binding.special.trace.results, iter(new_results(binding, self.space)))
-        made = Call(binding, self.space)
+        binding, made = self.prepare(args, kwargs)
+        if made is None:
+            return arrange(binding.special.trace.results, iter(new_results(binding)))
         result = made.run()
         self._calls += 1
         # Calls that never repeat should not keep paying for recordings.
@@ -68,18 +76,19 @@ class Launch:
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
         """Plan and compile the launch, and run nothing."""
-        binding = self._bind(args, kwargs)
-        made = Call(binding, self.space) if self.space.size else None
-        return explain(self.function.__name__, self.space, binding.device.name, made)
+        return explain(self.function.__name__, *self.prepare(args, kwargs))
+
+    def lazy(self, /, *args: Any, **kwargs: Any) -> Lazy:
+        """The values that the launch would give, unstored, as input to an algorithm."""
+        if isinstance(self.space, Groups):
+            raise LaunchError("a launch over nd.Groups cannot be lazy: call it, and pass on its result")
+        return Lazy(self.function, self.space, args, kwargs, self.device)
 
     def iterate(self, steps: int, new: Any, old: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         """`steps` rounds of (launch; swap `new` and `old`). Gives `(new, old)`, with the result in `old`."""
-        if operator.index(steps) < 0:
-            raise ValueError(f"the number of steps cannot be negative ({steps})")
-        for _ in range(steps):
-            self(new, old, *args, **kwargs)
-            new, old = old, new
-        return new, old
+        from ndrange.kernel.iteration import iterate
+
+        return iterate(self, steps, new, old, args, kwargs)
 
     def __repr__(self) -> str:
         return f"<launch {self.function.__name__}{self.space!r}{f' on {self.device}' if self.device else ''}>"

@@ -247,7 +247,7 @@ def _is_frozen(value: Any) -> bool:
 
 def record(made: Call) -> Replay | None:
     """A function of (function, args, kwargs) that repeats a call that has just run, or gives MISS."""
-    binding, space = made.binding, made.space
+    binding, space = made.binding, made.binding.space
     device, special = binding.device, binding.special
     if made.split.launches > 1 or (device.driver.on_host and ("log", 0) in made.variant.parameters.offsets):
         return None

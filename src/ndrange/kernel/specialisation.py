@@ -15,6 +15,7 @@ from ndrange.compiler.ir.nodes import floating
 from ndrange.compiler.printers.c import c_name
 from ndrange.core.locks import COMPILING
 from ndrange.core.memory import Geometry
+from ndrange.core.space import Form
 
 MISS = -1
 _MAX_TRACES = 64  # for one pattern of argument types; the least recently used is dropped
@@ -100,12 +101,12 @@ class Traces:
     def find(
         self,
         function: FunctionType,
-        steps: Any,
+        form: Form,
         args: Sequence[Any],
         kwargs: dict[str, Any],
         locator: Locator,
     ) -> tuple[Specialisation, Sequence[Any]]:
-        pattern = steps, *[arg.__code__ if type(arg) is FunctionType else type(arg) for arg in args], *kwargs
+        pattern = form, *[arg.__code__ if type(arg) is FunctionType else type(arg) for arg in args], *kwargs
         with COMPILING:
             candidates = self.by_pattern.setdefault(pattern, [])
             for at, candidate in enumerate(candidates):
@@ -114,7 +115,7 @@ class Traces:
                     candidates.insert(0, candidates.pop(at))
                     return candidate, values
             fresh = Specialisation(
-                trace_kernel(function, steps, args, kwargs, locator, self.history), function.__name__
+                trace_kernel(function, form, args, kwargs, locator, self.history), function.__name__
             )
             candidates[:] = fresh, *candidates[: _MAX_TRACES - 1]
             values = fresh.match(function, args, kwargs, locator)

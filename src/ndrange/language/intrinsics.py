@@ -43,3 +43,23 @@ def address_of(array: Any) -> int:
 
 def byte_strides(array: Any) -> tuple[int, ...]:
     return tuple(array.strides)
+
+
+def within(value: int, low: int, high: int) -> int:
+    """`value`, which the caller guarantees to lie in `range(low, high)`. This can prove subscripts safe."""
+    return value
+
+
+def shifted(array: Any, origins: Any) -> Any:
+    """A view whose axes start at the given indices and do not wrap. An origin of None leaves its axis alone."""
+    raise NotImplementedError("only compiled code has shifted views")
+
+
+def item_indices() -> tuple[int, ...]:
+    """The indices that the launch gave this item."""
+    raise NotImplementedError("only compiled code knows its item")
+
+
+def call_as_item(indices: Any, function: Any, args: Any, kwargs: Any) -> Any:
+    """`function(*indices, *args, **kwargs)`, whose errors name `indices` as their item."""
+    return function(*indices, *args, **kwargs)

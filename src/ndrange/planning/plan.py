@@ -2,7 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from ndrange.compiler.passes.lower import MAX_DISPLACEMENT
 from ndrange.core.box import Box
+
+MAX_32_BIT = 2**31 - 16 * MAX_DISPLACEMENT  # bytes or threads that 32-bit arithmetic can count
 
 
 class Plan(NamedTuple):

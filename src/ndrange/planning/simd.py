@@ -1,27 +1,26 @@
 """Plans a CPU launch: vector width, cache tiles and threads."""
 
+import functools
 import math
 
 from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.analysis.interior import Regions
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.analysis.sharing import Sharing
-from ndrange.compiler.ir.nodes import MEMORY, WRITES, Node
+from ndrange.compiler.ir.nodes import Node
 from ndrange.compiler.schedule.simd import CACHE_LINE, SimdSchedule
 from ndrange.compiler.target import Target
 from ndrange.core.limits import Limits
+from ndrange.planning.cost import Cost, workers_for
 from ndrange.planning.plan import Plan, box_values
 from ndrange.planning.splitting import ceil_div
-from ndrange.planning.traffic import Traffic, find_traffic
+from ndrange.planning.traffic import Stream, Traffic, find_traffic
 
-_INLINE_CYCLES = 20_000  # less work than this does not repay waking a thread
 _TILE_CYCLES = 4_000_000  # bounds how long Ctrl-C, or an idle thread, waits
 _TILES_PER_WORKER = 8
 _CACHE_BYTES = 512 << 10  # of one core, for a stencil's planes
 _STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
 _LARGE_BODY = 400  # operations
-_UNKNOWN_TRIPS = 64
-_FAST_MATH = ("fabs", "floor", "ceil", "trunc", "rint", "copysign", "popcount", "clz")
 
 
 def plan_simd(
@@ -30,17 +29,16 @@ def plan_simd(
     body = regions.inner
     traffic = find_traffic(regions, ranges, target.vector_bytes // 8)
     lanes = _lanes(body, traffic, target) if optimise else 1
-    scalar, vector = _Cost(body, ranges, traffic, sharing, target, lanes).of(body.nodes)
+    pattern = functools.partial(
+        _pattern, body, {s.access.args[0]: s for s in traffic.streams}, traffic.order[-1], sharing
+    )
+    scalar, vector = Cost(body, ranges, target, lanes, traffic.order[-1], pattern).of(body.nodes)
     if vector > 0.9 * scalar:
         lanes, vector = 1, scalar
     arrays = {stream.access.attr.buffers: stream.size for stream in traffic.streams if any(stream.slopes)}
     item_bytes, size = sum(arrays.values()), traffic.box.size
     cycles = vector + item_bytes / 24 + 0.05
-    workers = (
-        0
-        if size * cycles < _INLINE_CYCLES
-        else min(limits.compute_units, int(2 * size * cycles / _INLINE_CYCLES))
-    )
+    workers = workers_for(size * cycles, limits)
     is_irregular = "loop" in body.ops or any(
         body.sources(node) & 0xFF for node in body.all if node.op == "for"
     )
@@ -80,62 +78,13 @@ def _lanes(body: Body, traffic: Traffic, target: Target) -> int:
     return min(max(width, CACHE_LINE * (len(body.all) <= _LARGE_BODY)) // narrowest, 4 * width // widest)
 
 
-class _Cost:
-    """Rough cycles per item, one by one and in vectors."""
-
-    def __init__(
-        self, body: Body, ranges: Ranges, traffic: Traffic, sharing: Sharing, target: Target, lanes: int
-    ) -> None:
-        self.body, self.ranges, self.sharing, self.target, self.lanes = body, ranges, sharing, target, lanes
-        self.axis = traffic.order[-1]
-        self.streams = {stream.access.args[0]: stream for stream in traffic.streams}
-
-    def of(self, block: list[Node]) -> tuple[float, float]:
-        scalar = vector = 0.0
-        for node in block:
-            one, many = self._operation(node)
-            varies = self.body.sources(node) >> self.axis & 1
-            for inner in node.blocks:
-                trips, (inner_one, inner_many) = self._trips(node), self.of(inner)
-                one += inner_one * (trips if node.op != "if" else 0.6)
-                many += inner_many * trips * (1.5 if varies and node.op == "for" else 1)
-            scalar, vector = scalar + one, vector + many
-        return scalar, vector
-
-    def _trips(self, node: Node) -> float:
-        if node.op != "for":
-            return _UNKNOWN_TRIPS if node.op == "loop" else 1
-        distance = self.ranges.of(node.args[1]).minus(self.ranges.of(node.args[0]))
-        low, high = distance.times(1 if node.attr > 0 else -1).over(self.ranges.box)
-        return _UNKNOWN_TRIPS if high >= 1 << 31 > low else max(max(low, 0) + high, 2) / 2 / abs(node.attr)
-
-    def _operation(self, node: Node) -> tuple[float, float]:
-        op = node.op
-        registers = max(node.type.size * self.lanes / self.target.vector_bytes, 1) / self.lanes
-        varies = self.body.sources(node) >> self.axis & 1
-        if op in MEMORY:
-            stream, buffers = self.streams.get(node.args[0]), node.attr.buffers
-            if (
-                op in ("update", "atomic")
-                and stream
-                and not buffers <= self.sharing.owned | self.sharing.summed
-            ):
-                return 20, 22
-            if stream is None:
-                is_gather = self.body.sources(node.args[0]) >> self.axis & 1
-            else:
-                is_gather = stream.step(self.axis) and not stream.is_adjacent(self.axis)
-            return 0.6, (3 if op in WRITES else 1.3) if is_gather else registers
-        if op == "math" and node.attr not in _FAST_MATH:
-            has_vector = node.attr == "sqrt" or any(
-                name.endswith("_" + node.attr) for name in self.target.vector_math
-            )
-            cost = 8 if node.attr == "sqrt" else 30
-            return cost, cost * (registers if has_vector else 1.1 if varies else 1 / self.lanes)
-        if op in ("floordiv", "mod") and node.args[1].op != "const":
-            return 10, 12 if varies else 10 / self.lanes
-        cost = 5 if op == "div" else 1 if op in ("if", "subscript", "check") else 0.3
-        return cost, 1.5 * cost * registers
+def _pattern(body: Body, streams: dict[Node, Stream], axis: int, sharing: Sharing, access: Node) -> str:
+    stream = streams.get(access.args[0])
+    if stream is None:  # a private array, whose lanes lie side by side
+        return "scattered" if body.sources(access.args[0]) >> axis & 1 else "adjacent"
+    if access.op in ("update", "atomic") and not access.attr.buffers <= sharing.owned | sharing.summed:
+        return "atomic"
+    return "scattered" if stream.step(axis) and not stream.is_adjacent(axis) else "adjacent"
 
 
 def _tile(traffic: Traffic, body: Body, items: int, item_bytes: int, lanes: int) -> list[int]:

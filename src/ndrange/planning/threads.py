@@ -6,19 +6,16 @@ from ndrange.compiler.analysis.body import Body, terms
 from ndrange.compiler.analysis.interior import Regions
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.ir.nodes import WRITES
-from ndrange.compiler.passes.lower import MAX_DISPLACEMENT
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
 from ndrange.compiler.schedule.threads import INTERLEAVE, ThreadSchedule
 from ndrange.core.limits import Limits
 from ndrange.planning.divider import divider
-from ndrange.planning.plan import Plan, box_values
+from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 from ndrange.planning.splitting import ceil_div
 from ndrange.planning.traffic import Stream, Traffic, find_traffic
 
 _MIN_ITEMS_FOR_TILES = 1 << 17  # fewer do not fill a GPU even at one item a thread
 _MAX_TILE_OPERATIONS = 4000
-_MAX_32_BIT = 2**31 - 16 * MAX_DISPLACEMENT
-_STRIP = 32  # threads along a row before a stencil's group moves to the next
 
 
 def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Limits, optimise: bool) -> Plan:
@@ -36,9 +33,9 @@ def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Li
     axes = [a for a in reversed(traffic.order) if a == axis or box.shape[a] > 1 or math.prod(tile) == 1]
     digits = [(a, counts[a]) for a in axes]
     if len(axes) > 2 and body.reach.get(axes[1]) and tile[axes[2]] > 1:
-        digits = _strips(digits)
+        digits = _strips(digits, 32 if body.reach[axes[1]] > 2 or tile[axis] > 2 else 64)
     threads = math.prod(radix for _, radix in digits)
-    bits = 32 if max(threads * tile[axis], largest_span, *box.shape) < _MAX_32_BIT else 64
+    bits = 32 if max(threads * tile[axis], largest_span, *box.shape) < MAX_32_BIT else 64
     values = box_values(box, traffic.interior) | {("threads", 0): threads}
     covered = [1] * box.ndim
     for position, (a, radix) in enumerate(digits):
@@ -54,12 +51,12 @@ def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Li
     return Plan(schedule, values, threads, math.prod(tile), bits)
 
 
-def _strips(digits: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Cut rows into strips, so that a group covers a patch and shares its neighbours' loads."""
+def _strips(digits: list[tuple[int, int]], width: int) -> list[tuple[int, int]]:
+    """Cut rows into strips of about `width` threads, so that a group covers a patch and shares its neighbours' loads."""
     (axis, count), second, *rest = digits
-    strips = ceil_div(count, _STRIP)
+    strips = ceil_div(count, width)
     return [
-        (axis, _STRIP if strips * _STRIP <= 1.07 * count else ceil_div(count, strips)),
+        (axis, width if strips * width <= 1.07 * count else ceil_div(count, strips)),
         second,
         (axis, strips),
         *rest,
@@ -87,15 +84,13 @@ def _tile(
     if leader and box.shape[axis] >= 8 * lanes:
         modulus, residue = _phase(leader, traffic, ranges, start, lanes)
         peel = residue // leader.slopes[axis]
-        if modulus >= min(lanes * leader.slopes[axis], WIDEST_ACCESS) and not (
-            reused and _leaves_edges(box.shape[axis], peel, lanes)
-        ):
+        if modulus >= min(lanes * leader.slopes[axis], WIDEST_ACCESS):
             start -= peel
             phases = tuple(
                 _phase(s, traffic, ranges, start, lanes) if s in dense else (1, 0) for s in traffic.streams
             )
             tile[axis] = lanes
-    for a, size in zip(reused, choose_rows(body, reused, tile[axis], min(steps))):
+    for a, size in zip(reused, _stencil_rows(body, reused, tile[axis], min(steps)) if reused else ()):
         tile[a] = max(min(size, budget // math.prod(tile)), 1)
     if phases or reused or lanes == 1:
         return tile, start, phases, False
@@ -107,13 +102,10 @@ def _tile(
     return tile, start, (), tile[axis] > 1
 
 
-def choose_rows(body: Body, reused: list[int], lanes: int, size: int) -> list[int]:
-    """Rows per thread along the axes of a stencil, slowest first."""
-    return [4, 2 if len(reused) > 1 and body.reach[reused[1]] > 2 else 1]
-
-
-def _leaves_edges(extent: int, peel: int, lanes: int) -> bool:
-    return lanes == 2 and bool(peel or extent % lanes)
+def _stencil_rows(body: Body, reused: list[int], lanes: int, size: int) -> list[int]:
+    """Rows per thread along a stencil's axes, slowest first. More share more loads, but cost registers."""
+    is_narrow = size < 8
+    return [4 if is_narrow or body.reach[reused[0]] > 2 else 2, 2 if is_narrow and lanes == 1 else 1]
 
 
 def _phase(stream: Stream, traffic: Traffic, ranges: Ranges, start: int, lanes: int) -> tuple[int, int]:

@@ -6,14 +6,14 @@ from typing import Any
 
 from ndrange.compiler.ir.builder import split_constant
 from ndrange.compiler.ir.nodes import COMPARISONS, MEMORY, PURE, WRITES, Node, Var, walk
-from ndrange.compiler.ir.types import GLOBAL, I64, Type
+from ndrange.compiler.ir.types import GLOBAL, I64, PRIVATE, Type
 
 AXES = 0xFF  # one bit for each axis of the space
 DATA = 0x100  # comes from memory or a variable
 COUNTER = 0x200  # comes from a loop's counter
 CHECKED = 0x400  # comes from a subscript that may fail
 
-_LINEAR = frozenset({"add", "sub", "neg", "mul", "address"})
+_LINEAR = frozenset({"add", "sub", "neg", "mul", "address", "within"})
 
 
 def element_type(access: Node) -> Type:
@@ -114,8 +114,9 @@ class Body:
     def updates(self) -> dict[Any, list[Node]]:
         """The atomic accesses of each buffer."""
         found = defaultdict(list)
-        for node in self.accesses:
-            for buffer in node.attr.buffers if node.op in ("update", "atomic") else ():
+        for node in self.all:
+            is_shared = node.op in ("update", "atomic") and node.args[0].type is not PRIVATE
+            for buffer in node.attr.buffers if is_shared else ():
                 found[buffer].append(node)
         return dict(found)
 

@@ -25,10 +25,10 @@ class Regions(NamedTuple):
     interior: Box
 
 
-def find_regions(body: Body, ranges: Ranges) -> Regions:
+def find_regions(body: Body, ranges: Ranges, may_have_rim: bool = True) -> Regions:
     general = inner = body
     box = interior = ranges.box
-    is_large = box.size >= MIN_ITEMS_FOR_RIM
+    is_large = may_have_rim and box.size >= MIN_ITEMS_FOR_RIM
     for questions in ("conditions", "subscripts") if is_large else ("subscripts",):
         search = _Search(ranges, interior, is_large)
         answers = tuple(map(search.answer, getattr(inner, questions)))
@@ -59,6 +59,10 @@ class _Search:
                 if node.op == "subscript" and _counts_from_end(node):
                     index = index.plus(extent)
                 self._in_range[key] = self._settle(0.5, (True, [index, extent.minus(index).shifted(-1)]))
+                if self._in_range[key] is None and node.op == "subscript" and index.over(self.box)[0] >= 0:
+                    self._in_range[key] = (
+                        None if _counts_from_end(node) else False
+                    )  # checked, but never wraps
             return self._in_range[key]
         gap = self.ranges.of(node.args[1]).minus(self.ranges.of(node.args[0]))
         above, below = gap.shifted(-1), gap.times(-1).shifted(-1)
@@ -120,7 +124,9 @@ class _Assumer(Rewriter):
             return super().copy(node)
         if node.type is BOOL:
             return const(answer, BOOL)
-        index, extent = self.args(node)[:2]
+        index, extent, *rest = self.args(node)
+        if not answer:
+            return self.b.emit("subscript", I64, (index, extent, const(0), *rest[1:]), node.attr)
         return self.b.add(extent, index) if node.op == "subscript" and _counts_from_end(node) else index
 
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ndrange.compiler.analysis.body import terms
-from ndrange.compiler.ir.nodes import Node
+from ndrange.compiler.ir.nodes import Node, index, thread
 from ndrange.compiler.ir.types import I64
 from ndrange.core.box import Box
+from ndrange.core.space import GroupForm
 
 _MAX_DEPTH = 60
 
@@ -52,12 +53,14 @@ class Range(NamedTuple):
 class Ranges:
     """`consulted` gathers the parameters whose values mattered. One missing from `values` could be anything."""
 
-    def __init__(self, values: Mapping[Any, Any], box: Box) -> None:
+    def __init__(
+        self, values: Mapping[Any, Any], box: Box, given: Mapping[Node, Range] | None = None
+    ) -> None:
         self.values = values
         self.box = box
         self.consulted: set[Any] = set()
         self._flat = (0,) * box.ndim
-        self._known: dict[Node, Range] = {}
+        self._known: dict[Node, Range] = dict(given or {})
 
     def of(self, node: Node, depth: int = 0) -> Range:
         found = self._known.get(node)
@@ -99,6 +102,8 @@ class Ranges:
             return self._select(node, depth)
         if not args or args[0].type.kind not in "iub":
             return None
+        if op == "within":
+            return self._between(self.bounds(args[1], depth)[0], self.bounds(args[2], depth)[1] - 1)
         if op == "subscript":
             return self._between(0, self.bounds(args[1], depth)[1] - 1)
         a = self.of(args[0], depth)
@@ -144,3 +149,15 @@ class Ranges:
         if a.slopes == b.slopes:
             return Range(a.slopes, min(a.low, b.low), max(a.high, b.high))
         return self._between(min(a_low, b_low), max(a_high, b_high))
+
+
+def group_ranges(values: Mapping[Any, Any], box: Box, form: GroupForm, by_item: bool = False) -> Ranges:
+    """For a launch over groups. With `by_item`, the box is one group and the slopes follow the local ids."""
+    flat = (0,) * box.ndim
+    given = {thread("sub_group_size"): Range(flat, *form.sub_groups)}
+    for axis, (extent, size) in enumerate(zip(box.shape, form.size)):
+        along = Range(tuple([int(a == axis) for a in range(box.ndim)]), 0, 0)
+        given[thread("group", axis)] = Range(flat, 0, extent // size - 1)
+        given[thread("item", axis)] = along if by_item else Range(flat, 0, size - 1)
+        given[index(axis)] = Range(along.slopes, 0, extent - size) if by_item else along
+    return Ranges(values, Box(flat, form.size) if by_item else box, given)

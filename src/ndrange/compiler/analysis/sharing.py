@@ -21,15 +21,24 @@ class Sharing(NamedTuple):
 
 
 def find_sharing(
-    body: Body, ranges: Ranges, overlaps: Mapping[Any, frozenset[Any]], repeating: frozenset[Any]
+    body: Body,
+    ranges: Ranges,
+    overlaps: Mapping[Any, frozenset[Any]],
+    repeating: frozenset[Any],
+    within_group: Ranges | None = None,
 ) -> Sharing:
-    """`overlaps` gives the other buffers that each may share bytes with; `repeating` ones may with themselves."""
+    """`overlaps` gives the other buffers that each may share bytes with; `repeating` ones may with themselves.
+
+    A launch over groups also gives the ranges within one group, which decide for its local arrays.
+    """
     touched, none = body.touched, frozenset[Any]()
-    others = {buffer: overlaps.get(buffer, none) & touched.keys() for buffer in touched}
+    others = {buffer: overlaps.get(buffer, none) & touched.keys() for buffer in (*touched, *body.updates)}
     owned = frozenset(
         buffer
         for buffer, updates in body.updates.items()
-        if buffer not in repeating and not others[buffer] & body.updates.keys() and _is_owned(updates, ranges)
+        if buffer not in repeating
+        and not others[buffer] & body.updates.keys()
+        and _is_owned(updates, ranges if buffer in touched else within_group or ranges)
     )
     for buffer, updates in body.updates.items():
         for node in updates:
@@ -39,7 +48,8 @@ def find_sharing(
                     "complex `*=` cannot be atomic: write `a[k] = a[k] * z` if no other item updates it",
                     node.where,
                 )
-    _refuse_contended_stores(body, ranges)
+    if within_group is None:
+        _refuse_contended_stores(body, ranges)
     return Sharing(
         frozenset(
             buffer for buffer in touched if buffer not in body.written and not others[buffer] & body.written
@@ -48,7 +58,10 @@ def find_sharing(
         frozenset(
             buffer
             for buffer, updates in body.updates.items()
-            if buffer not in owned and not others[buffer] and _is_summed(body, updates, touched[buffer])
+            if within_group is None
+            and buffer not in owned
+            and not others[buffer]
+            and _is_summed(body, updates, touched[buffer])
         ),
         frozenset(buffer for buffer in touched if touched[buffer] == {"store"} and not others[buffer]),
         frozenset(buffer for buffer in touched if not others[buffer]),
@@ -62,7 +75,7 @@ def _is_owned(updates: list[Node], ranges: Ranges) -> bool:
     addresses = list({node.args[0]: None for node in updates})
     if len({address.args[0] for address in addresses}) > 1 or not all(node.attr.exact for node in updates):
         return False
-    if addresses[0].args[0].op != "param":
+    if addresses[0].args[0].op not in ("param", "scratch"):
         return False
     columns: dict[Node, list[Node]] = {}
     for address in addresses:

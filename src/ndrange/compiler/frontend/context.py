@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ndrange.compiler.frontend.values import Host
+from ndrange.compiler.frontend.values import Host, View
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Message, Node
 from ndrange.compiler.ir.types import I64
 from ndrange.core.errors import Location
+from ndrange.core.space import GroupForm
 
 Render = Callable[[Sequence[int]], str]
 
@@ -16,7 +17,10 @@ Render = Callable[[Sequence[int]], str]
 class Context(ABC):
     def __init__(self) -> None:
         self.b = Builder()
+        self.indices: tuple[Node, ...] = ()  # of the launch
         self.item: tuple[Node, ...] = ()  # the indices that error messages name
+        self.group: GroupForm | None = None
+        self.exchange_arrays: dict[Any, View] = {}
 
     @abstractmethod
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any: ...

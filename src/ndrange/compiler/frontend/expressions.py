@@ -205,6 +205,10 @@ class Expressions(Iteration):
     def subscript(self, value: Any, key: Any) -> Any:
         if isinstance(value, View):
             return views.read(self, value, views.scalar(self, key))
+        if isinstance(value, dict) and isinstance(key, str):
+            if key not in value:
+                raise CompileError(f"the dict has no key {key!r}")
+            return value[key]
         if isinstance(value, Host) and isinstance(value.obj, dict):
             plain = key if isinstance(key, str) else constant_int(key, "the key of a dict")
             if plain not in value.obj:

@@ -183,7 +183,7 @@ class Flow(Context):
         """A run-time loop. Its body is compiled again until the variables' types settle."""
         if loop is None:
             raise CompileError("the length of a tuple must be known when the kernel is compiled")
-        b, frame, start = self.b, self.frame, next_serial()
+        frame, start = self.frame, next_serial()
         entry, assigned = frame.env, source.assigned_in(loop)
         shapes = {name: joins.common_shape([entry[name]], start, True) for name in assigned if name in entry}
         for _ in range(_MAX_RETYPINGS):

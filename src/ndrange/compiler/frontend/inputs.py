@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndrange.compiler.frontend import kinds
+from ndrange.compiler.frontend.context import Context
 from ndrange.compiler.frontend.conversions import constant
 from ndrange.compiler.frontend.kinds import ArrayKind, Locate, TableKind
 from ndrange.compiler.frontend.source import is_library
-from ndrange.compiler.frontend.values import Buffer, Frame, Host, Indexed, Method, Struct, Unusable
-from ndrange.compiler.ir.builder import Builder
+from ndrange.compiler.frontend.values import Buffer, Frame, Host, Indexed, Method, Struct, Unusable, View
 from ndrange.compiler.ir.nodes import Access, Node, const
 from ndrange.core.errors import CompileError
 
@@ -78,8 +78,8 @@ def _baked(value: Any) -> Any:
 class Inputs:
     """With `history` None, every constant is baked in and every tuple unpacked."""
 
-    def __init__(self, b: Builder, locate: Locate, history: History | None) -> None:
-        self.b = b
+    def __init__(self, cx: Context, locate: Locate, history: History | None) -> None:
+        self.cx, self.b = cx, cx.b
         self.locate = locate
         self.history = history
         self.lines: list[str] = []
@@ -157,6 +157,13 @@ class Inputs:
             travels = isinstance(obj, np.void) or (isinstance(obj, np.ndarray) and not argument)
             kind = kinds.array_kind(*located, obj)
             return self._leaf(variable, name, kind, travels, direct)
+        if hasattr(type(obj), "kernel_value"):
+            return self._convertible(obj, path, variable, name)
+        if type(obj) is dict and argument and not direct and all(type(key) is str for key in obj):
+            self.require(f"type({variable}) is dict and list({variable}) == {self.name_of(list(obj))}")
+            return lambda: {
+                key: self.capture(item, path, f"[{key!r}]", key, True) for key, item in obj.items()
+            }
         members = kinds.members(obj)
         if members is None:
             return self._object(obj, path, variable, name, argument)
@@ -178,6 +185,17 @@ class Inputs:
             return cls(values) if names is None else Struct(type(obj), dict(zip(names, values)))
 
         return make_members
+
+    def _convertible(self, obj: Any, path: str, variable: str, name: str) -> Any:
+        """The argument protocol: a kernel sees `type(obj).kernel_value(obj.kernel_argument)`, compiled."""
+        self.require(f"type({variable}) is {self.name_of(type(obj))}")
+
+        def make() -> Any:
+            argument = self.capture(obj.kernel_argument, path, ".kernel_argument", name, True)
+            value = self.cx.inline(type(obj).kernel_value, argument)
+            return replace(value, name=name) if isinstance(value, View) else value
+
+        return make
 
     def _member(self, item: Any, path: str, step: str, name: str, argument: bool) -> Any:
         try:

@@ -27,7 +27,7 @@ class ArgumentMismatch(CompileError):
 class Interpreter(Statements):
     def __init__(self, locate: Locate, history: History | None) -> None:
         super().__init__()
-        self.inputs = Inputs(self.b, locate, history)
+        self.inputs = Inputs(self, locate, history)
         self.loops = []
         self.active: list[source.Definition] = []
         self.frame = None  # type: ignore[assignment]

@@ -13,6 +13,7 @@ import numpy as np
 
 from ndrange.compiler.frontend import mathematics, sequences, text, views
 from ndrange.compiler.frontend.attributes import as_dtype, attribute
+from ndrange.compiler.frontend.collective import COLLECTIVE
 from ndrange.compiler.frontend.conversions import convert, number, to_integer
 from ndrange.compiler.frontend.expressions import OPERATORS, Expressions
 from ndrange.compiler.frontend.primitives import PRIMITIVES
@@ -137,6 +138,7 @@ def _operator(name: str) -> Handler:
 
 HANDLERS: dict[Any, Handler] = {
     **PRIMITIVES,
+    **COLLECTIVE,
     **mathematics.MATH,
     **{getattr(operator, f"__{name}__"): _operator(name) for name in (*OPERATORS.values(), "abs")},
     abs: _operator("abs"),

@@ -21,7 +21,30 @@ Handler = Callable[..., Any]
 _FLOAT32, _COMPLEX64 = np.dtype(np.float32), np.dtype(np.complex64)
 
 # Functions that the IR has under their C names.
-_UNARY = ["sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "fabs"]
+_UNARY = [
+    "sqrt",
+    "cbrt",
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asinh",
+    "acosh",
+    "atanh",
+    "fabs",
+]
 _BINARY = ["atan2", "hypot", "fmod", "copysign", "nextafter"]
 _ROUNDING = ["floor", "ceil", "trunc", "rint"]
 _UFUNC_OPERATORS = {

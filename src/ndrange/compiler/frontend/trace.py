@@ -19,6 +19,7 @@ from ndrange.compiler.ir.rewrite import tidy
 from ndrange.compiler.ir.types import I64
 from ndrange.core.errors import CompileError, Location
 from ndrange.core.memory import DType
+from ndrange.core.space import Form
 
 
 @dataclass(eq=False)
@@ -35,7 +36,7 @@ class Trace:
 
 def trace_kernel(
     function: FunctionType,
-    steps: Sequence[int | None],
+    form: Form,
     args: Sequence[Any],
     kwargs: dict[str, Any],
     locate: Locate,
@@ -43,25 +44,26 @@ def trace_kernel(
 ) -> Trace:
     interpreter = Interpreter(locate, history)
     try:
-        return _trace(interpreter, function, steps, args, kwargs)
+        return _trace(interpreter, function, form, args, kwargs)
     except CompileError:
         # The code may need as a constant what was left to run time.
         if interpreter.inputs.generalised:
             with contextlib.suppress(CompileError):
-                return _trace(Interpreter(locate, None), function, steps, args, kwargs)
+                return _trace(Interpreter(locate, None), function, form, args, kwargs)
         raise
 
 
 def _trace(
     cx: Interpreter,
     function: FunctionType,
-    steps: Sequence[int | None],
+    form: Form,
     args: Sequence[Any],
     kwargs: dict[str, Any],
 ) -> Trace:
+    steps, cx.group = form
     code, b, inputs, axes = function.__code__, cx.b, cx.inputs, range(len(steps))
     b.where = where = Location(code.co_filename, code.co_firstlineno)
-    cx.item = tuple(
+    cx.item = cx.indices = tuple(
         index(axis)
         if step == 1
         else b.add(b.mul(index(axis), step or param("step", axis)), param("start", axis))
@@ -129,6 +131,8 @@ def trace_native(function: FunctionType) -> Program:
     cx = Interpreter(lambda value: None, None)
     count = function.__code__.co_argcount
     with contextlib.suppress(Unreachable):
-        result = cx.call(Host(function), [python_int(Node("argument", I64, attr=k)) for k in range(count)], {})
+        result = cx.call(
+            Host(function), [python_int(Node("argument", I64, attr=k)) for k in range(count)], {}
+        )
         cx.b.leave("return", (const(0) if result is None else index_of(cx, result),))
     return Program(tidy(cx.b.block.nodes), arguments=count)

@@ -136,6 +136,8 @@ class Builder:
             if first.op == "const":
                 return args[1] if first.attr else last
             return last if args[1] is last else None
+        if op == "within" and first.op == "const":
+            return first
         if op == "not" and first.op == "not":
             return first.args[0]
         if op == "offset":
@@ -147,6 +149,8 @@ class Builder:
     def _simplify_integers(self, op: str, type: Type, a: Node, b: Node) -> Node | None:
         if a is b and op in ("sub", "xor", "lt", "le", "eq", "ne"):
             return const(op in ("le", "eq"), type, a.lanes)
+        if op == "sub" and a.op == "const" and a.attr == 0:
+            return self.op("neg", b)
         if b.op != "const":
             if type is not I64 or op not in ("add", "sub"):
                 return None
@@ -158,6 +162,8 @@ class Builder:
         value = b.attr
         if op == "sub":
             return self.add(a, -value)
+        if op == "mul" and value == -1 and type is not I64:
+            return self.op("neg", a)
         if op == "add" and a.op == "add" and a.args[1].op == "const":
             return self.add(a.args[0], a.args[1].attr + value)
         if op in ("and", "or") and type is BOOL:

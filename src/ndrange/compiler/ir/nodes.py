@@ -4,7 +4,8 @@ Floating values, which stand in no block:
     const                    attr: the value
     param                    attr: a key that the host binds at each launch
     index                    attr: an axis of the space's box; schedules substitute it
-    thread                   attr: (query, axis), such as ("group_id", 0) or ("lane", 0)
+    thread                   attr: (query, axis), which is "group" or "item" in a kernel, and the
+                             hardware's own after scheduling
     scratch                  attr: bytes of private or local memory
     argument                 attr: a position in a native function's signature
 
@@ -15,6 +16,7 @@ Pure values. Integers wrap, and operands have one type:
     lt le eq ne select
     cast bitcast             a float that does not fit its integer gives any value
     math                     attr: the C name of a function
+    within                   (value, low, high): the value, promised to be in that range
     address                  (pointer, subscript, stride, ...), until lowered to `offset`
     offset                   (pointer, bytes)
     splat pack extract any first_true     between scalars and vectors
@@ -25,6 +27,7 @@ Effects:
     subscript                (index, extent, wrap, item...): adds `wrap` to a negative index, and fails
                              if it is then out of range; attr: a Message
     check fail print         ([condition,] payload...); attr: a Message
+    failed                   whether this item has failed, where failing does not stop it
     barrier fence shuffle call return
 
 Control:
@@ -48,7 +51,7 @@ COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 PURE = COMPARISONS | {
     *("add", "sub", "mul", "div", "neg", "rem", "floordiv", "mod", "mulhi"),
     *("and", "or", "xor", "not", "shl", "shr", "select", "cast", "bitcast", "math"),
-    *("address", "offset", "splat", "pack", "extract", "any", "first_true"),
+    *("within", "address", "offset", "splat", "pack", "extract", "any", "first_true"),
 }
 WRITES = frozenset({"store", "update", "atomic"})
 MEMORY = WRITES | {"load"}

@@ -10,7 +10,20 @@ from typing import Any
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Access, Label, Message, Node, Var, const, param
 from ndrange.compiler.ir.rewrite import Rewriter
-from ndrange.compiler.ir.types import BOOL, F16, F32, GLOBAL, I64, U8, U32, U64, VOID, Type, number_type
+from ndrange.compiler.ir.types import (
+    BOOL,
+    F16,
+    F32,
+    GLOBAL,
+    I64,
+    LOCAL,
+    U8,
+    U32,
+    U64,
+    VOID,
+    Type,
+    number_type,
+)
 from ndrange.compiler.passes.lower import combine
 from ndrange.compiler.target import Target
 from ndrange.core.errors import CompileError
@@ -23,9 +36,9 @@ _INTEGER_ATOMICS = ("add", "and", "or", "xor", "min", "max", "exchange", "compar
 
 
 class Finisher(Rewriter):
-    def __init__(self, b: Builder, target: Target) -> None:
+    def __init__(self, b: Builder, target: Target, failure_stops: bool = True) -> None:
         super().__init__(b)
-        self.target = target
+        self.target, self.failure_stops = target, failure_stops
         self.messages: dict[Message, int] = {}
         self.failure = Var(I64)  # the header of its message, counting ids from 1; or 0
         self.payload: list[Var] = []
@@ -45,7 +58,10 @@ class Finisher(Rewriter):
             claim = _RUNTIME._replace(operator="exchange", element=U32)
             before = b.emit("atomic", U32, (param("claim", type=GLOBAL), const(1, U32)), claim)
             with b.when(b.op("eq", before, 0)):
-                words = [b.add(b.op("shl", b.sub(param("messages"), 1), 8), failure), *map(b.get, self.payload)]
+                words = [
+                    b.add(b.op("shl", b.sub(param("messages"), 1), 8), failure),
+                    *map(b.get, self.payload),
+                ]
                 self._write(param("record", type=GLOBAL), words)
         return failed
 
@@ -68,7 +84,11 @@ class Finisher(Rewriter):
         self.b.set(self.failure, const(self._number(message) + 1 << 8 | len(payload)))
         for var, value in zip(self.payload, payload):
             self.b.set(var, self._word(value))
-        self.b.exit(self.abandon)
+        if self.failure_stops:
+            self.b.exit(self.abandon)
+
+    def on_failed(self, node: Node) -> Node:
+        return self.b.op("ne", self.b.get(self.failure), 0)
 
     def on_fail(self, node: Node) -> None:
         self._fail(node.attr, self.args(node))
@@ -76,7 +96,9 @@ class Finisher(Rewriter):
     def on_check(self, node: Node) -> None:
         condition, *payload = self.args(node)
         with self.b.when(self.b.op("not", condition)):
-            self._fail(node.attr, payload)
+            is_first = const(True, BOOL) if self.failure_stops else self.b.op("not", self.on_failed(node))
+            with self.b.when(is_first):
+                self._fail(node.attr, payload)
 
     def on_print(self, node: Node) -> None:
         b, log, payload = self.b, param("log", type=GLOBAL), self.args(node)
@@ -123,6 +145,11 @@ class Finisher(Rewriter):
         b, access = self.b, node.attr
         type, operator = access.element, access.operator
         pointer, *operands = self.args(node)
+        if self.target.is_cpu and pointer.type is LOCAL:  # one thread runs the whole group
+            plain = access._replace(operator="", element=None)
+            old = b.emit("load", type, (pointer,), plain)
+            b.emit("store", VOID, (pointer, combine(b, operator, old, operands)), plain)
+            return old
         if not access.aligned:
             assert node.where is not None
             raise CompileError(

@@ -8,9 +8,9 @@ from typing import Any
 from ndrange.compiler.analysis.body import Body, element_type, terms
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.ir.builder import Builder, split_constant
-from ndrange.compiler.ir.nodes import MEMORY, Access, Node, Var, const, index
+from ndrange.compiler.ir.nodes import MEMORY, Access, Node, Var, const, index, thread
 from ndrange.compiler.ir.rewrite import Rewriter
-from ndrange.compiler.ir.types import F16, F32, GLOBAL, I32, I64, PRIVATE, VOID, Type, number_type
+from ndrange.compiler.ir.types import F16, F32, GLOBAL, I32, I64, PRIVATE, U32, U64, VOID, Type, number_type
 
 MAX_DISPLACEMENT = 1 << 20  # bytes that an instruction may add to a pointer
 
@@ -29,6 +29,15 @@ def combine(b: Builder, operator: str, old: Node, operands: Sequence[Node]) -> N
     left, right = b.cast(b.cast(old, F32) if old.type is F16 else old, type), b.cast(value, type)
     result = getattr(b, operator)(left, right) if operator in ("min", "max") else b.op(operator, left, right)
     return b.cast(b.cast(result, F32) if old.type is F16 else result, old.type)
+
+
+def wrap_subscript(b: Builder, node: Node, args: tuple[Node, ...]) -> tuple[Node, Node]:
+    """Emit a subscript's check. Gives its position from 0, and whether that is in range."""
+    position, extent, wrap = args[:3]
+    wrapped = b.select(b.op("lt", position, 0), b.add(position, wrap), position)
+    in_range = b.op("lt", b.cast(wrapped, U64), b.cast(extent, U64))
+    b.check(in_range, node.attr, args)
+    return wrapped, in_range
 
 
 @dataclass(eq=False)
@@ -55,6 +64,7 @@ class Lowering:
 
     sharing: Sharing
     offset_type: Type = I64
+    given: Mapping[Node, Node] = field(default_factory=dict)  # stand-ins for floating values
     totals: dict[Any, Total] = field(default_factory=dict)
 
     def find_totals(self, body: Body) -> None:
@@ -77,7 +87,7 @@ class Lowering:
         )
         for point in points:
             lowerer = _Lowerer(b, self, phases or {}, streaming, stores)
-            lowerer.values = {index(axis): value for axis, value in enumerate(point)}
+            lowerer.values = {**self.given, **{index(axis): value for axis, value in enumerate(point)}}
             lowerer.run(body.nodes)
         for args, access in stores or ():
             b.emit("store", VOID, args, access)
@@ -165,10 +175,11 @@ class _Lowerer(Rewriter):
         return b.op("offset", b.op("offset", self.value(node.args[0]), rows), varying)
 
     def locate(self, address: Node, access: Access) -> tuple[Node, Access]:
-        modulus, residue = self.phases.get(address, (1, 0))
+        if address in self.phases:
+            modulus, residue = self.phases[address]
+            access = access._replace(phase=(modulus, (residue + access.displacement) % modulus))
         return self.values[address], access._replace(
             displacement=access.displacement + self.displacements[address],
-            phase=(modulus, (residue + access.displacement) % modulus),
             constant=access.buffers <= self.sharing.constant,
         )
 
@@ -206,19 +217,16 @@ class _Lowerer(Rewriter):
     on_atomic = on_update
 
     def on_subscript(self, node: Node) -> Node:
-        b = self.b
-        position, extent, wrap, *item = self.args(node)
-        wrapped = b.select(b.op("lt", position, 0), b.add(position, wrap), position)
-        unsigned = number_type("u", 8)
-        b.check(
-            b.op("lt", b.cast(wrapped, unsigned), b.cast(extent, unsigned)),
-            node.attr,
-            (position, extent, wrap, *item),
-        )
-        return wrapped
+        return wrap_subscript(self.b, node, self.args(node))[0]
+
+    def on_within(self, node: Node) -> Node:
+        return self.value(node.args[0])
 
     def on_floordiv(self, node: Node) -> Node:
         b, (x, y), wants_quotient = self.b, self.args(node), node.op == "floordiv"
+        if y is thread("sub_group_size"):  # a power of two
+            shift = b.cast(b.op("math", b.cast(b.sub(y, 1), U32), attr="popcount"), x.type)
+            return b.op("shr", x, shift) if wants_quotient else b.op("and", x, b.sub(y, 1))
         if y.op == "const" and y.attr > 0 and y.attr.bit_count() == 1:
             return b.op("shr", x, y.attr.bit_length() - 1) if wants_quotient else b.op("and", x, y.attr - 1)
         if x.type.kind == "u":

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from ndrange.compiler.ir.nodes import Label, Node, Program, Var
-from ndrange.compiler.ir.types import BOOL, F16, F32, LOCAL, U32, U64, Type, number_type
+from ndrange.compiler.ir.types import BOOL, F16, F32, I16, LOCAL, U32, U64, Type, number_type
 from ndrange.compiler.printers.dialects import Dialect
 from ndrange.compiler.printers.parameters import WORD, Parameters
 from ndrange.core.errors import Location
@@ -20,7 +20,13 @@ _WRAPPING = ("add", "sub", "mul", "shl", "neg")
 
 
 def print_c(
-    program: Program, parameters: Parameters, dialect: Dialect, name: str, table_bytes: int, staged: bool
+    program: Program,
+    parameters: Parameters,
+    dialect: Dialect,
+    name: str,
+    table_bytes: int,
+    staged: bool,
+    sub_group_size: int,
 ) -> str:
     """With `staged`, the kernel takes one pointer to the parameter block in place of the block itself."""
     printer = _Printer(parameters, dialect, staged)
@@ -48,6 +54,7 @@ def print_c(
         [
             *(f"typedef signed {c} i{bits}; typedef unsigned {c} u{bits};" for bits, c in integers.items()),
             "typedef u16 f16; typedef float f32;" + " typedef double f64;" * ("f64" in body),
+            *[f"#define SUB_GROUP_SIZE {sub_group_size}"] * ("SUB_GROUP_SIZE" in body or "shuffle(" in body),
             *(text for key, text in dialect.helpers.items() if key in body),
             *printer.vectors.values(),
             f"typedef struct {{ {' '.join(fields or ['u64 unused;'])} }} Values;",
@@ -176,7 +183,7 @@ class _Printer:
         return f"{cast}{a} {_OPERATORS[node.op]} {cast}{b}"
 
     def on_neg(self, node: Node, x: str) -> str:
-        return f"-{self.wrapping(node)}{x}"
+        return self.dialect.negate_short.format(x) if node.type is I16 else f"-{self.wrapping(node)}{x}"
 
     def on_not(self, node: Node, x: str) -> str:
         return f"{'!' if node.type is BOOL else '~'}{x}"

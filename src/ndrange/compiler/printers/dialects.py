@@ -18,6 +18,7 @@ class Dialect:
     barrier: str
     fence: str
     shuffle: str  # of 32 bits
+    negate_short: str
     atomics: dict[str, str]  # by operator, or by operator and IR type
     integer_math: dict[str, str]  # by name and bits
     reinterpret: dict[str, str]  # by the IR type wanted
@@ -37,10 +38,13 @@ CUDA = Dialect(
         "group_id": "blockIdx.{letter}",
         "local_id": "threadIdx.{letter}",
         "group_size": "blockDim.{letter}",
+        "sub_group_size": "SUB_GROUP_SIZE",
     },
     barrier="__syncthreads()",
     fence="__threadfence()",
-    shuffle="__shfl_sync(0xffffffffu, {0}, {1})",
+    shuffle="shuffle({0}, {1})",
+    # ptxas drops the wrap of a 16-bit negation when the result is then widened.
+    negate_short="negate({0})",
     atomics={
         **{
             name: f"atomic{name.title()}(({{type}}*){{0}}, {{1}})"
@@ -61,6 +65,11 @@ CUDA = Dialect(
     },
     float_suffix="f",
     helpers={
+        "negate(": '__device__ inline i32 negate(i32 x) { asm("neg.s32 %0, %0;" : "+r"(x)); return x; }',
+        "shuffle(": "__device__ inline u32 shuffle(u32 x, i32 lane) {"
+        ' u32 me; asm("mov.u32 %0, %%laneid;" : "=r"(me));'
+        " u32 members = ~0u >> (32 - SUB_GROUP_SIZE) << (me & 31 & -SUB_GROUP_SIZE);"
+        " return __shfl_sync(members, x, lane, SUB_GROUP_SIZE); }",
         "from_half(": '__device__ inline f32 from_half(f16 h) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); '
         "return x; }",
         "to_half(": '__device__ inline f16 to_half(f32 x) { f16 h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); '

@@ -16,6 +16,7 @@ from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.lower import Lowering, Total, combine
 from ndrange.compiler.passes.scalarise import Coalescer, Scalariser
 from ndrange.compiler.passes.widen import Linear, extract, widen
+from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
 
 GROUP_SIZE = 256  # the most that a plain kernel uses
@@ -104,11 +105,11 @@ class _Builder:
         for position, axis in enumerate(schedule.digits):
             digit = number
             if position + 1 < len(schedule.digits):
-                product = b.op("mulhi", b.op("shl", number, 1), self._narrow("magic", position))
-                number = b.op("shr", product, self._narrow("shift", position))
-                digit = b.sub(digit, b.mul(number, self._narrow("radix", position)))
+                number, digit = divide(b, number, "radix", position)
             tiles[axis] = (
-                b.add(b.mul(digit, self._narrow("radix", 0)), tiles[axis]) if axis in tiles else digit
+                b.add(b.mul(digit, b.cast(param("radix"), self.type)), tiles[axis])
+                if axis in tiles
+                else digit
             )
         corner = []
         for axis, size in enumerate(schedule.tile):

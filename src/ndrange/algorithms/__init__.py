@@ -1,0 +1,1 @@
+"""Reductions, scans, selection and sorting, written in the kernel language."""

@@ -1,0 +1,1 @@
+"""The debug device, which runs the Python function itself."""

@@ -1,0 +1,48 @@
+"""Keeps a failing item running, so that its group's barriers and shuffles still see it.
+
+Its checks only report. An access behind a failed subscript is skipped, and a loop that may have failed ends.
+"""
+
+from typing import Any
+
+from ndrange.compiler.ir.builder import Builder
+from ndrange.compiler.ir.nodes import MEMORY, PURE, Node, const, walk
+from ndrange.compiler.ir.rewrite import Rewriter
+from ndrange.compiler.ir.types import BOOL, VOID
+from ndrange.compiler.passes.lower import wrap_subscript
+
+
+class Containment(Rewriter):
+    def __init__(self, b: Builder) -> None:
+        super().__init__(b)
+        self.guards: dict[Node, frozenset[Node]] = {}  # what must hold for a value to address memory
+
+    def copy(self, node: Node) -> Any:
+        b = self.b
+        if node.op in PURE:
+            self.guards[node] = frozenset().union(*(self.guards.get(arg, ()) for arg in node.args))
+        guards = self.guards.get(node.args[0]) if node.op in MEMORY else None
+        if not guards:
+            return super().copy(node)
+        result = None if node.type is VOID else b.variable(const(0, node.type))
+        with b.when(b.all(*sorted(guards, key=lambda guard: guard.serial))):
+            value = super().copy(node)
+            if result:
+                b.set(result, value)
+        return result and b.get(result)
+
+    def on_subscript(self, node: Node) -> Node:
+        position, in_range = wrap_subscript(self.b, node, self.args(node))
+        self.guards[node] = frozenset({in_range})
+        return self.b.select(in_range, position, 0)
+
+    def on_fail(self, node: Node) -> None:
+        self.b.check(const(False, BOOL), node.attr, self.args(node))
+
+    def on_loop(self, node: Node) -> None:
+        b, ops = self.b, {inner.op for inner in walk([node])}
+        with b.scope() as abandoned, b.loop(node.attr):
+            self.run(node.blocks[0])
+            if ops & {"check", "fail", "subscript"} and not ops & {"barrier", "shuffle"} and not b.block.dead:
+                with b.when(b.emit("failed", BOOL)):
+                    b.exit(abandoned)

@@ -1,0 +1,1 @@
+"""Domains cut into boxes, across MPI ranks."""

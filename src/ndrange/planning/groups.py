@@ -1,0 +1,74 @@
+"""Plans a launch over groups."""
+
+import math
+from collections.abc import Iterator
+
+from ndrange.compiler.analysis.body import Body
+from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.schedule.groups import GroupSchedule
+from ndrange.compiler.target import Target
+from ndrange.core.errors import LaunchError
+from ndrange.core.limits import Limits
+from ndrange.planning.cost import cycles_per_item, workers_for
+from ndrange.planning.divider import divider
+from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
+
+_DEFAULT_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
+
+
+def candidate_sizes(ndim: int, limits: Limits) -> Iterator[tuple[int, ...]]:
+    """Group shapes within a device's limits, largest first. A compiled kernel may allow only a later one."""
+    size = list(map(min, _DEFAULT_SIZES[ndim], limits.max_work_item_sizes[:ndim][::-1]))
+    most = min(limits.max_work_group_size, limits.kernel_max_group_size, limits.max_items_per_launch)
+    while True:
+        if math.prod(size) <= most:
+            yield tuple(size)
+        if max(size) == 1:
+            return
+        size[size.index(max(size))] //= 2
+
+
+def hardware_shape(size: tuple[int, ...], limits: Limits) -> tuple[int, int, int]:
+    """A shape for the driver with as many items: flat if that fits, so that no per-axis limit binds."""
+    total, (x_limit, y_limit, z_limit) = math.prod(size), limits.max_work_item_sizes
+    most = min(limits.max_work_group_size, limits.kernel_max_group_size, limits.max_items_per_launch)
+    if total > most:
+        raise LaunchError(f"a group of {total} items is past this kernel's limit of {most} on this device")
+    for x in range(min(total, x_limit), 0, -1):
+        for y in range(min(total // x, y_limit), 0, -1) if total % x == 0 else ():
+            if total // x % y == 0 and total // x // y <= z_limit:
+                return x, y, total // x // y
+    raise LaunchError(
+        f"a group of {size} does not fit the limits of {limits.max_work_item_sizes[::-1]} per axis"
+    )
+
+
+def plan_groups(
+    body: Body,
+    ranges: Ranges,
+    size: tuple[int, ...],
+    largest_span: int,
+    target: Target,
+    limits: Limits,
+    optimise: bool,
+) -> Plan:
+    counts = [extent // items for extent, items in zip(ranges.box.shape, size)]
+    groups, items = math.prod(counts), math.prod(size)
+    bits = 32 if not target.is_cpu and max(groups, largest_span) < MAX_32_BIT else 64
+    values = box_values(ranges.box, ranges.box)
+    for axis, count in enumerate(counts):
+        values["magic", axis], values["shift", axis] = divider(count, bits)
+    lanes, workers = 1, 0
+    if target.is_cpu:
+        if optimise and body.may_run_in_lock_step:
+            narrowest = min((node.type.size for node in body.all if node.op == "load"), default=4)
+            lanes = min(
+                max(target.vector_bytes // narrowest, target.vector_bytes // 4),
+                1 << size[-1].bit_length() - 1,
+            )
+        workers = min(
+            workers_for(groups * items * cycles_per_item(body, ranges, target, lanes), limits), groups
+        )
+    return Plan(
+        GroupSchedule(size, hardware_shape(size, limits), lanes, bits), values, groups, items, bits, workers
+    )
