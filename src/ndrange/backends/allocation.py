@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ndrange.backends.device import Device
 from ndrange.core.memory import DeviceArray, DType, Geometry, dense_strides
 
@@ -12,7 +10,7 @@ from ndrange.core.memory import DeviceArray, DType, Geometry, dense_strides
 def new_array(shape: tuple[int, ...], dtype: DType, device: Device) -> Any:
     """Uninitialised and contiguous: a NumPy array on the host, else an nd.Array."""
     if device.driver.on_host:
-        return np.empty(shape, dtype)
+        return device.driver.array_type(shape, dtype)
     pointer, owner = device.allocate(math.prod(shape) * dtype.itemsize)
     geometry = Geometry(dtype, shape, dense_strides(shape, dtype.itemsize), True, device)
     return DeviceArray.public_type(pointer, geometry, owner)

@@ -28,6 +28,7 @@ class Device:
     sub_group_sizes: tuple[int, ...] = _limit("sub_group_sizes", "The sizes that a kernel may find.")
     compute_units: int = _limit("compute_units", "Multiprocessors, or CPU threads.")
     memory_size: int = _limit("memory_size", "Bytes.")
+    has_float64: bool = _limit("has_float64", "Without it, a kernel that needs float64 is refused.")
 
     def __init__(self, driver: Driver, limits: Limits | None = None) -> None:
         self.driver = driver
@@ -56,6 +57,13 @@ class Device:
         for name, value in limits.items():
             if name not in Limits.__slots__:
                 raise TypeError(f"{name!r} is not a limit; the limits are {', '.join(Limits.__slots__)}")
+            if name == "has_float64":
+                if not value and self.driver.target.dialect != "opencl":
+                    raise ValueError(
+                        f"only an OpenCL device can be without float64, and {self.name} is not one"
+                    )
+                changes[name] = self.has_float64 and bool(value)
+                continue
             current, wanted = (
                 getattr(self.limits, name),
                 as_point(value, 3 if name in _PER_AXIS and isinstance(value, int) else None),

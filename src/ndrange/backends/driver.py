@@ -63,7 +63,9 @@ class Driver(ABC):
     target: Target
     indexable_parameters = True  # a kernel can index a table where it lies among its parameters
     forward_progress = False  # a running group is never starved by one that waits for it
+    emulated = False  # it runs the code meant for a GPU, but on a CPU
     on_host = False  # its arrays are NumPy's, and its launches finish before they return
+    array_type: type = np.ndarray  # of its arrays, if on the host
 
     @abstractmethod
     def allocate(self, nbytes: int) -> tuple[int, Any]:
@@ -117,6 +119,14 @@ class Driver(ABC):
     def seconds_between(self, start: Any, end: Any) -> float:
         """Waits for `end`."""
         return float(end - start)
+
+    def is_past(self, mark: Any) -> bool:
+        """Whether the work before a mark is done. Never waits."""
+        return True
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether work on a stream is being recorded into a graph, and not run."""
+        return False
 
     def shared_words(self, count: int) -> SharedWords:
         """Zeroed words that kernels write and the host reads between launches."""

@@ -8,7 +8,6 @@ class Target:
     dialect: str  # "llvm", or the name of a C dialect
     vector_bytes: int = 16
     vector_math: frozenset[str] = frozenset()  # the vector library's symbols
-    has_float64: bool = True
 
     @property
     def is_cpu(self) -> bool:

@@ -17,6 +17,7 @@ class Limits:
     compute_units: int
     memory_size: int
     kernel_max_group_size: int  # caps what any compiled kernel reports
+    has_float64: bool = True
 
 
 def in_user_order(native: tuple[int, int, int], ndim: int) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ from ndrange.compiler.analysis.interior import Regions
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.ir.nodes import Program
 from ndrange.compiler.ir.types import GLOBAL
+from ndrange.compiler.passes.without_float64 import without_float64
 from ndrange.compiler.printers.parameters import Parameters
 from ndrange.core.locks import COMPILING
 from ndrange.planning.staging import Passing
@@ -28,6 +29,8 @@ class Variant:
     ) -> None:
         self.name, self.regions, self.sharing, self.device = name, regions, sharing, device
         self.program: Program = schedule.build(regions.general, regions.inner, sharing, device.driver.target)
+        if not device.has_float64:
+            self.program = without_float64(self.program, device.name)
         self.parameters = Parameters(self.program, tables)
         self.first_message = mailbox.register(self.program.messages)
         self._binaries: dict[Passing, Binary] = {}

@@ -7,8 +7,8 @@ import re
 import numpy as np
 
 from ndrange.compiler.ir.nodes import Label, Node, Program, Var
-from ndrange.compiler.ir.types import BOOL, F16, F32, I16, LOCAL, U32, U64, Type, number_type
-from ndrange.compiler.printers.dialects import Dialect
+from ndrange.compiler.ir.types import BOOL, F16, F32, F64, I16, LOCAL, U8, U32, U64, Type, number_type
+from ndrange.compiler.printers.dialects import OFFSET_BIAS, OFFSET_BITS, Dialect
 from ndrange.compiler.printers.parameters import WORD, Parameters
 from ndrange.core.errors import Location
 
@@ -27,34 +27,28 @@ def print_c(
     table_bytes: int,
     staged: bool,
     sub_group_size: int,
+    required_sub_group: int | None = None,
 ) -> str:
-    """With `staged`, the kernel takes one pointer to the parameter block in place of the block itself."""
-    printer = _Printer(parameters, dialect, staged)
+    """With `staged`, the kernel takes one pointer to the parameter block in place of the block itself.
+
+    `sub_group_size` is the most lanes that the kernel will use together.
+    """
+    printer = _Printer(parameters, dialect)
     printer.block(program.body)
     body = "\n".join(printer.declarations + printer.lines)
     fields = [printer.field(k, node) for k, node in enumerate(parameters.values)]
     fields += [f"u64 tables[{table_bytes // WORD}];"] * bool(table_bytes)
-    space = dialect.spaces["global"]
-    pointers = [
-        f"{space}char* {dialect.restrict + ' ' if node.attr in program.unaliased else ''}p{k}"
-        for k, node in enumerate(parameters.pointers)
-    ]
-    if staged:
-        arguments = [f"const {space}char* block"]
-        prologue = [f"  {p} = ({space}char*)((const {space}u64*)block)[{k}];" for k, p in enumerate(pointers)]
-        prologue.append(
-            f"  const {space}Values* values = (const {space}Values*)(block + {WORD * len(pointers)});"
-        )
-    else:
-        arguments = pointers + [f"{dialect.by_value} Values by_value"] * bool(fields)
-        prologue = ["  const Values* values = &by_value;"] * bool(fields)
+    arguments, prologue = _interface(program, parameters, dialect, staged, bool(fields))
     bounds = dialect.bounds.format(size=program.group_size) if program.group_size else ""
-    integers = {"8": "char", "16": "short", "32": "int", "64": dialect.long}
+    if required_sub_group and printer.uses_sub_groups:
+        bounds += dialect.required_sub_group.format(size=required_sub_group)
+    types = {"f16": "unsigned short", "f32": "float"} | ({"f64": "double"} if printer.uses_float64 else {})
+    for bits, c in {8: "char", 16: "short", 32: "int", 64: dialect.long}.items():
+        types |= {f"i{bits}": f"signed {c}", f"u{bits}": f"unsigned {c}"}
     return "\n".join(
         [
-            *(f"typedef signed {c} i{bits}; typedef unsigned {c} u{bits};" for bits, c in integers.items()),
-            "typedef u16 f16; typedef float f32;" + " typedef double f64;" * ("f64" in body),
-            *[f"#define SUB_GROUP_SIZE {sub_group_size}"] * ("SUB_GROUP_SIZE" in body or "shuffle(" in body),
+            *(f"typedef {c}{dialect.alias} {ours};" for ours, c in types.items()),
+            *[f"#define SUB_GROUP_SIZE {sub_group_size}"] * printer.uses_sub_groups,
             *(text for key, text in dialect.helpers.items() if key in body),
             *printer.vectors.values(),
             f"typedef struct {{ {' '.join(fields or ['u64 unused;'])} }} Values;",
@@ -66,19 +60,46 @@ def print_c(
     )
 
 
+def _interface(
+    program: Program, parameters: Parameters, dialect: Dialect, staged: bool, has_values: bool
+) -> tuple[list[str], list[str]]:
+    """The kernel's parameters, and the lines that then define each pointer and `values`."""
+    space = dialect.spaces["global"]
+    pointers = [
+        f"{space}char* {dialect.restrict + ' ' if node.attr in program.unaliased else ''}p{k}"
+        for k, node in enumerate(parameters.pointers)
+    ]
+    if not staged:
+        by_value = [f"{dialect.by_value} Values by_value"] * has_values
+        return pointers + by_value, ["  const Values* values = &by_value;"] * has_values
+    arguments, prologue = [f"const {space}char* block"], []
+    for k, pointer in enumerate(pointers):
+        word = f"((const {space}u64*)block)[{k}]"
+        if dialect.buffers:
+            arguments.append(f"{space}char* b{k}")
+            prologue.append(
+                f"  {pointer} = b{k} + ((i64)({word} % (1ul << {OFFSET_BITS})) - {OFFSET_BIAS}l);"
+            )
+        else:
+            prologue.append(f"  {pointer} = ({space}char*){word};")
+    values = f"const {space}Values*"
+    return arguments, [*prologue, f"  {values} values = ({values})(block + {WORD * len(pointers)});"]
+
+
 def c_name(python_name: str) -> str:
     """A kernel's name as profilers will show it."""
     return "nd_" + re.sub(r"[^A-Za-z0-9]+", "_", python_name).strip("_")[:60]
 
 
 class _Printer:
-    def __init__(self, parameters: Parameters, dialect: Dialect, staged: bool) -> None:
+    def __init__(self, parameters: Parameters, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.staged = staged
+        self.uses_sub_groups = self.uses_float64 = False
         self.declarations: list[str] = []
         self.lines: list[str] = []
         self.vectors: dict[str, str] = {}
         self.names: dict[Node | Var | Label, str] = {}
+        self.read: set[object] = set()  # parameters
         self.counter = itertools.count()
         self.depth = 1
         self.where: Location | None = None
@@ -90,17 +111,21 @@ class _Printer:
             )
 
     def field(self, position: int, node: Node) -> str:
-        type = U64 if node.type.kind == "p" else node.type
+        # OpenCL has no bool among parameters. A word that only the host reads needs no type of its own.
+        is_word = node.type.kind == "p" or node.attr not in self.read
+        type = U64 if is_word else U8 if node.type is BOOL else node.type
         return f"{type.name} w{position}{f', pad{position}[{WORD // type.size - 1}]' * (type.size < WORD)};"
 
     # ---- names and lines
 
     def type(self, type: Type, lanes: int = 1) -> str:
+        self.uses_float64 |= type is F64
+        if lanes > 1 and self.dialect.vector_names:
+            return f"{self.dialect.vector_names[type.name]}{lanes}"
         if lanes > 1:
             name = f"{type.name}x{lanes}"
-            self.vectors[name] = (
-                f"typedef struct __attribute__((aligned({lanes * type.size}))) {{ {type.name} e[{lanes}]; }} {name};"
-            )
+            aligned = f"__attribute__((aligned({lanes * type.size})))"
+            self.vectors[name] = f"typedef struct {aligned} {{ {type.name} e[{lanes}]; }} {name};"
             return name
         return f"{self.dialect.spaces[type.name]}char*" if type.kind == "p" else type.name
 
@@ -108,12 +133,15 @@ class _Printer:
         self.lines.append("  " * min(self.depth, 12) + text)
 
     def name(self, node: Node) -> str:
+        self.uses_float64 |= node.type is F64
         if node.op == "const":
             return self.constant(node)
         if node.op == "param":
+            self.read.add(node.attr)
             return self.parameters[node.attr]
         if node.op == "thread":
             query, axis = node.attr
+            self.uses_sub_groups |= query == "sub_group_size"
             return f"(i64){self.dialect.threads[query].format(axis=axis, letter='xyz'[axis])}"
         if node not in self.names:
             assert node.op == "scratch", node
@@ -180,7 +208,13 @@ class _Printer:
 
     def binary(self, node: Node, a: str, b: str) -> str:
         cast = self.wrapping(node)
-        return f"{cast}{a} {_OPERATORS[node.op]} {cast}{b}"
+        return self.rounded(node.op, node, a, b) or f"{cast}{a} {_OPERATORS[node.op]} {cast}{b}"
+
+    def rounded(self, name: str, node: Node, *args: str) -> str | None:
+        if node.type is not F32 or name not in self.dialect.float32:
+            return None
+        self.uses_float64 = True
+        return self.dialect.float32[name].format(*args)
 
     def on_neg(self, node: Node, x: str) -> str:
         return self.dialect.negate_short.format(x) if node.type is I16 else f"-{self.wrapping(node)}{x}"
@@ -211,7 +245,8 @@ class _Printer:
     def on_math(self, node: Node, *args: str) -> str:
         type = node.type
         if type.kind == "f":
-            return f"{node.attr}{self.dialect.float_suffix * (type is F32)}({', '.join(args)})"
+            function = node.attr + self.dialect.float_suffix * (type is F32)
+            return self.rounded(node.attr, node, *args) or f"{function}({', '.join(args)})"
         bits = max(type.bits, 32)
         excess = f" - {bits - type.bits}" * (node.attr == "clz")
         return f"{self.dialect.integer_math[f'{node.attr}{bits}']}((u{bits}){args[0]}){excess}"
@@ -220,13 +255,20 @@ class _Printer:
         return f"{pointer} + {distance}"
 
     def on_pack(self, node: Node, *values: str) -> str:
+        if self.dialect.vector_names:
+            return f"({self.type(node.type, node.lanes)})({', '.join(values)})"
         return f"{{{{{', '.join(values)}}}}}"
 
     def on_extract(self, node: Node, vector: str, lane: str) -> str:
-        return f"{vector}.e[{node.args[1].attr}]"
+        position = node.args[1].attr
+        return f"{vector}.s{position:x}" if self.dialect.vector_names else f"{vector}.e[{position}]"
 
     def on_shuffle(self, node: Node, value: str, lane: str) -> str:
+        self.uses_sub_groups = True
         return self.dialect.shuffle.format(value, lane)
+
+    def on_match(self, node: Node, value: str) -> str:
+        return f"matching_lanes({value})"
 
     # ---- memory
 

@@ -1,6 +1,6 @@
 """What differs between the C dialects."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,16 @@ class Dialect:
     reinterpret: dict[str, str]  # by the IR type wanted
     float_suffix: str  # on the names of float32 functions
     helpers: dict[str, str] = field(default_factory=dict)  # printed when the code holds their key
+    float32: dict[str, str] = field(default_factory=dict)  # by name, where C's own is not correctly rounded
+    alias: str = ""  # exempts a type from type-based alias analysis
+    vector_names: dict[str, str] = field(default_factory=dict)  # of built-in vectors; others are structs
+    required_sub_group: str = ""  # takes {size}
+    buffers: bool = False  # each pointer is a buffer argument, and its word holds an offset in it
+
+
+# The word of a pointer into a buffer: the buffer's number above these bits, and a biased offset in them.
+OFFSET_BITS = 40
+OFFSET_BIAS = 1 << OFFSET_BITS - 1
 
 
 CUDA = Dialect(
@@ -70,6 +80,12 @@ CUDA = Dialect(
         ' u32 me; asm("mov.u32 %0, %%laneid;" : "=r"(me));'
         " u32 members = ~0u >> (32 - SUB_GROUP_SIZE) << (me & 31 & -SUB_GROUP_SIZE);"
         " return __shfl_sync(members, x, lane, SUB_GROUP_SIZE); }",
+        # A vote for each bit is several times faster than match.any when the lanes differ.
+        "matching_lanes(": "__device__ inline u32 matching_lanes(u32 x) { u32 all = ~0u, same;"
+        " for (u32 bit = 1; bit < 256; bit *= 2) {"
+        ' asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0;"'
+        ' " vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"'
+        ' : "=r"(same) : "r"(x & bit)); all &= same; } return all; }',
         "from_half(": '__device__ inline f32 from_half(f16 h) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); '
         "return x; }",
         "to_half(": '__device__ inline f16 to_half(f32 x) { f16 h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); '
@@ -77,4 +93,86 @@ CUDA = Dialect(
     },
 )
 
-DIALECTS = {"cuda": CUDA}
+HIP = replace(
+    CUDA,
+    by_value="const",
+    threads=CUDA.threads | {"sub_group_size": "(SUB_GROUP_SIZE < warpSize ? SUB_GROUP_SIZE : warpSize)"},
+    shuffle="__shfl({0}, {1}, SUB_GROUP_SIZE < warpSize ? SUB_GROUP_SIZE : warpSize)",
+    negate_short="-(u32){0}",
+    atomics=CUDA.atomics
+    | {
+        "load": "__hip_atomic_load(({type}*){0}, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT)",
+        "store": "(__hip_atomic_store(({type}*){0}, {1}, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT), {1})",
+    },
+    helpers={
+        "from_half(": "__device__ inline f32 from_half(f16 h) { return __builtin_bit_cast(_Float16, h); }",
+        "to_half(": "__device__ inline f16 to_half(f32 x) { return __builtin_bit_cast(f16, (_Float16)x); }",
+    },
+)
+
+_OPENCL_ATOMICS = {
+    **{name: name + "((volatile {type}*){0}, {1})" for name in ("add", "min", "max", "and", "or", "xor")},
+    "exchange": "xchg((volatile {type}*){0}, {1})",
+    "compare_exchange": "cmpxchg((volatile {type}*){0}, {1}, {2})",
+    "load": "add((volatile {type}*){0}, 0)",  # OpenCL C 1.2 has no atomic load or store
+    "store": "xchg((volatile {type}*){0}, {1})",
+}
+
+OPENCL = Dialect(
+    long="long",
+    kernel="__kernel {bounds}void {name}({parameters})",
+    bounds="",
+    by_value="const",
+    restrict="restrict",
+    spaces={"global": "__global ", "local": "__local ", "private": "__private "},
+    local_array="__local",
+    threads={
+        "group_id": "get_group_id({axis})",
+        "local_id": "get_local_id({axis})",
+        "group_size": "get_local_size({axis})",
+        "sub_group_size": "lanes_in_step()",
+    },
+    barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+    fence="mem_fence(CLK_GLOBAL_MEM_FENCE)",
+    shuffle="intel_sub_group_shuffle({0}, (get_sub_group_local_id() & -lanes_in_step()) + {1})",
+    negate_short="-(u32){0}",
+    atomics={
+        **{name: "atomic_" + text for name, text in _OPENCL_ATOMICS.items()},
+        **{f"{name} {t}": "atom_" + text for name, text in _OPENCL_ATOMICS.items() for t in ("i64", "u64")},
+    },
+    integer_math={
+        name + bits: name.replace("mulhi", "mul_hi")
+        for name in ("mulhi", "popcount", "clz")
+        for bits in ("32", "64")
+    },
+    reinterpret={
+        **{"f32": "as_float({0})", "f64": "as_double({0})"},
+        **{"u32": "as_uint({0})", "u64": "as_ulong({0})"},
+    },
+    float_suffix="",
+    helpers={
+        "atom_": "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n"
+        "#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable",
+        # The language needs aligned runs of a power of two, and a device's sub-groups may end with each row.
+        "lanes_in_step(": "static inline u32 lanes_in_step(void) {"
+        " u32 n = get_max_sub_group_size(), row = get_local_size(0);"
+        " if (get_local_size(1) * get_local_size(2) > 1) n |= row;"
+        " else if (n >= row && n > 1) n = 1u << (32 - clz(n - 1));"
+        " return min(n & -n, (u32)SUB_GROUP_SIZE); }",
+        "from_half(": "static inline f32 from_half(f16 h) { return vload_half(0, (__private half*)&h); }",
+        "to_half(": "static inline f16 to_half(f32 x) {"
+        " f16 h; vstore_half_rte(x, 0, (__private half*)&h); return h; }",
+    },
+    alias=" __attribute__((may_alias))",
+    vector_names={
+        **{f"i{bits}": c for bits, c in ((8, "char"), (16, "short"), (32, "int"), (64, "long"))},
+        **{f"u{bits}": c for bits, c in ((8, "uchar"), (16, "ushort"), (32, "uint"), (64, "ulong"))},
+        **{"bool": "uchar", "f16": "ushort", "f32": "float", "f64": "double"},
+    },
+    required_sub_group="__attribute__((intel_reqd_sub_group_size({size}))) ",
+)
+
+# A float64 quotient or root of float32 values rounds to the correct float32.
+THROUGH_FLOAT64 = {"div": "(f32)((f64){0} / (f64){1})", "sqrt": "(f32)sqrt((f64){0})"}
+
+DIALECTS = {"cuda": CUDA, "hip": HIP, "opencl": OPENCL}
