@@ -21,6 +21,15 @@ def transcendental(a, b, c, n, block: tl.constexpr):
     tl.store(a + i, tl.exp(x) * tl.sin(y) + tl.log(x), inside)
 
 
+@triton.jit
+def five_point(new, old, columns, block: tl.constexpr):
+    j = 1 + tl.program_id(0) * block + tl.arange(0, block)
+    at, inside = (1 + tl.program_id(1)) * columns + j, j < columns - 1
+    rows = tl.load(old + at - columns, inside) + tl.load(old + at + columns, inside)
+    neighbours = rows + tl.load(old + at - 1, inside) + tl.load(old + at + 1, inside)
+    tl.store(new + at, 0.6 * tl.load(old + at, inside) + 0.1 * neighbours, inside)
+
+
 KERNELS = {"triad": triad, "transcendental": transcendental}
 
 

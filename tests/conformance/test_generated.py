@@ -5,10 +5,16 @@ and meet narrow integers only through a cast, divisors are odd, and floats are m
 two, so that fusing changes nothing.
 """
 
+import math
+from unittest import mock
+
 import numpy as np
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
+from ndrange.compiler.analysis import interior
+from ndrange.compiler.analysis.body import Body
+from ndrange.planning import simd, threads
 from tests.helpers import blank, check, define
 
 INTEGER_TYPES = ["int64", "int32", "int16", "int8", "uint8", "uint32"]
@@ -205,3 +211,18 @@ def test_generated_kernels_match_the_python_loop(device, source, items):
     note(source)
     outputs = blank((SLOTS + 5, items)), blank((SLOTS + 5, items), "f8"), blank(SLOTS)
     check(device, define(source), items, *outputs, *inputs(items + 1))
+
+
+@settings(max_examples=max(1, settings().max_examples // 20))
+@given(source=programs(), items=st.sampled_from([37, 131, 1100]))
+def test_generated_kernels_survive_widening_and_a_rim(device, source, items):
+    """The planner would run most of these one item at a time, so its thresholds are taken away."""
+    note(source)
+    outputs = blank((SLOTS + 5, items)), blank((SLOTS + 5, items), "f8"), blank(SLOTS)
+    with (
+        mock.patch.object(simd, "VECTOR_MARGIN", math.inf),
+        mock.patch.object(interior, "MIN_ITEMS_FOR_RIM", 0),
+        mock.patch.object(threads, "MIN_ITEMS_FOR_TILES", 0),
+        mock.patch.object(Body, "is_straight", property(lambda body: True)),
+    ):
+        check(device, define(source), items, *outputs, *inputs(items + 1))

@@ -6,6 +6,5 @@ import threading
 COMPILING = threading.RLock()
 
 # A child must not inherit the lock from a thread that it does not have.
-os.register_at_fork(
-    before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=COMPILING._at_fork_reinit
-)  # type: ignore[attr-defined]
+_renew = COMPILING._at_fork_reinit  # type: ignore[attr-defined]
+os.register_at_fork(before=COMPILING.acquire, after_in_parent=COMPILING.release, after_in_child=_renew)

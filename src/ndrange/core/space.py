@@ -14,7 +14,7 @@ MAX_INDEX = 2**62  # leaves room to round up to whole tiles in 64 bits
 
 @dataclass(frozen=True, init=False)
 class Groups:
-    """`count` groups of `size` items along each of 1 to 3 axes. With no size, the launch picks one that fits."""
+    """`count` groups of `size` items along each of 1 to 3 axes. With no size, the launch picks one."""
 
     count: tuple[int, ...]
     size: tuple[int, ...] | None

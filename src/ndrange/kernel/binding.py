@@ -132,10 +132,8 @@ class Binding:
                 cause = (
                     f"is a host array that {self.device.name} gets a copy of" if is_copy else "is read-only"
                 )
-                advice = ": pass an array on the device" * is_copy
-                raise ValueError(
-                    f"{where}: {leaf.name} {cause}, but the kernel writes to it{advice}{where and where.quote()}"
-                )
+                advice, line = ": pass an array on the device" * is_copy, where and where.quote()
+                raise ValueError(f"{where}: {leaf.name} {cause}, but the kernel writes to it{advice}{line}")
 
     def _pack_travellers(self) -> None:
         for buffer, leaf, _ in self.arrays:

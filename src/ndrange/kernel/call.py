@@ -1,5 +1,6 @@
 """The general path of a launch: from bound arguments to a plan, compiled code and the driver."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,22 +8,20 @@ from ndrange.backends.allocation import new_array
 from ndrange.backends.driver import Dispatch
 from ndrange.backends.foreign import locate
 from ndrange.backends.mailbox import Mailbox
-from ndrange.compiler.analysis.interior import certain_failure, find_regions
-from ndrange.compiler.analysis.ranges import Ranges, group_ranges
-from ndrange.compiler.analysis.sharing import find_sharing
+from ndrange.compiler.analysis.interior import certain_failure
 from ndrange.compiler.printers.parameters import WORD
 from ndrange.compiler.schedule.threads import GROUP_SIZE
-from ndrange.core import settings
 from ndrange.core.locks import COMPILING
+from ndrange.kernel.analysis import Analysis
 from ndrange.kernel.binding import Binding
 from ndrange.kernel.variant import Variant
-from ndrange.planning.groups import plan_groups
-from ndrange.planning.simd import plan_simd
+from ndrange.planning.plan import Plan
 from ndrange.planning.splitting import ceil_div, flat_group_size, split
 from ndrange.planning.staging import plan_passing
-from ndrange.planning.threads import plan_threads
 
 _RESIDENT_GROUPS = 8  # per compute unit, when threads keep private totals
+
+observers: list[Any] = []  # of nd.profile
 
 
 def new_results(binding: Binding) -> list[Any]:
@@ -41,48 +40,25 @@ def arrange(structure: Any, arrays: Iterator[Any]) -> Any:
 class Call:
     """A planned and compiled launch over a space that is not empty."""
 
-    def __init__(self, binding: Binding) -> None:
-        self.binding, space = binding, binding.space
-        special, device, optimise = binding.special, binding.device, settings.optimising()
-        driver, limits = device.driver, device.limits
-        group = space.form.group
-        ranges = (
-            Ranges(binding.values, space.box)
-            if group is None
-            else group_ranges(binding.values, space.box, group)
+    def __init__(self, subject: Binding | Analysis, plan: Plan | None = None) -> None:
+        self.analysis = analysis = subject if isinstance(subject, Analysis) else Analysis(subject)
+        self.binding = binding = analysis.binding
+        self.ranges, self.regions = analysis.ranges, analysis.regions
+        special, device, plan = binding.special, binding.device, plan or analysis.plan()
+        key = (
+            device,
+            *self.regions[:2],
+            analysis.sharing,
+            plan.schedule,
+            tuple(binding.tables),
+            analysis.optimise,
         )
-        within_group = group and group_ranges(binding.values, space.box, group, by_item=True)
-        self.ranges = ranges
-        if within_group:
-            within_group.consulted = ranges.consulted
         with COMPILING:
-            self.regions = regions = find_regions(special.body, ranges, may_have_rim=group is None)
-            sharing = find_sharing(
-                regions.general, ranges, binding.overlaps(), binding.repeating(), within_group
-            )
-            result_bytes = space.size * max(
-                (dtype.itemsize for dtype in special.trace.result_dtypes), default=0
-            )
-            span = 0 if driver.target.is_cpu else max(binding.largest_span(), result_bytes)
-            if group:
-                plan = plan_groups(regions.general, ranges, group.size, span, driver.target, limits, optimise)
-            elif driver.target.is_cpu:
-                plan = plan_simd(regions, ranges, sharing, driver.target, limits, optimise)
-            else:
-                plan = plan_threads(regions, ranges, span, limits, optimise)
-            key = (
-                device,
-                regions.general,
-                regions.inner,
-                sharing,
-                plan.schedule,
-                tuple(binding.tables),
-                optimise,
-            )
             if key not in special.variants:
-                special.variants[key] = Variant(
-                    special.name, regions, sharing, plan.schedule, device, binding.tables
+                variant = Variant(
+                    special.name, self.regions, analysis.sharing, plan.schedule, device, binding.tables
                 )
+                special.variants[key] = variant
         self.plan = plan
         self.variant: Variant = special.variants[key]
         self.values = binding.values | plan.values | {("messages", 0): self.variant.first_message}
@@ -90,9 +66,9 @@ class Call:
         self.binary = self.variant.binary(self.passing)
         self.kernel_limit = device.kernel_limit(self.binary)
         self.mailbox: Mailbox | None = None
-        if group:
+        if hasattr(plan.schedule, "hardware"):
             self.group_shape = plan.schedule.hardware
-            self.split = split(plan.threads, plan.items_per_thread, limits)
+            self.split = split(plan.threads, plan.items_per_thread, device.limits)
         else:
             self._choose_groups()
 
@@ -134,22 +110,38 @@ class Call:
         self.values["first_group", 0] = first
         return self.variant.parameters.pack(self.values) + self.table_data
 
-    def run(self) -> Any:
-        binding, offsets = self.binding, self.variant.parameters.offsets
-        driver = binding.device.driver
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether one parameter block is the whole launch, with no prints for the host to collect at once."""
+        prints_now = self.binding.device.driver.on_host and ("log", 0) in self.variant.parameters.offsets
+        return self.split.launches == 1 and not prints_now
+
+    def arm(self) -> None:
+        """Raise an error that is already certain, and make room for those that are not."""
         if failure := certain_failure(self.regions.general, self.ranges):
             raise failure[0].attr.error(failure[0].attr.render(failure[1]))
-        self.results = new_results(binding)
-        for position, array in enumerate(self.results, len(binding.leaves)):
-            self.values[position, 0] = locate(array).pointer  # type: ignore[union-attr]
         if self.variant.program.messages:
             with COMPILING:
-                self.mailbox = driver.mailbox()
+                self.mailbox = self.binding.device.driver.mailbox()
                 for name in ("claim", "record", "log"):
-                    if (name, 0) in offsets:
+                    if (name, 0) in self.variant.parameters.offsets:
                         self.values[name, 0] = getattr(self.mailbox, name).pointer
+
+    def deliver(self) -> None:
+        """On the host a launch has finished when it returns, so its messages are due."""
+        if self.mailbox and self.binding.device.driver.on_host:
+            self.mailbox.deliver()
+
+    def enqueue(self) -> None:
+        launch = functools.partial(observers[-1].time, self) if observers else self.binding.device.launch
         for first, count in self.split.pieces():
-            binding.device.launch(self.dispatch(first, count), self.block(first))
-            if self.mailbox and driver.on_host:
-                self.mailbox.deliver()
-        return arrange(binding.special.trace.results, iter(self.results))
+            launch(self.dispatch(first, count), self.block(first))
+            self.deliver()
+
+    def run(self) -> Any:
+        self.arm()
+        self.results = new_results(self.binding)
+        for position, array in enumerate(self.results, len(self.binding.leaves)):
+            self.values[position, 0] = locate(array).pointer  # type: ignore[union-attr]
+        self.enqueue()
+        return arrange(self.binding.special.trace.results, iter(self.results))

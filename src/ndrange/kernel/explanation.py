@@ -24,6 +24,8 @@ class Explanation:
     atomic_lines: tuple[int, ...] = ()
     checked_lines: tuple[int, ...] = ()
     interior: Box | None = None  # where items skip the checks and edge tests that can be settled
+    fused_steps: int = 1  # that `iterate` would take in each pass over memory
+    not_fused: str = ""  # why that is 1
     source: str = field(default="", repr=False)
 
     def __str__(self) -> str:
@@ -32,8 +34,18 @@ class Explanation:
             for name, value in vars(self).items()
             if name not in ("kernel", "space", "device", "source")
         }
-        rows = (f"  {name:<22} {'none' if value == () else value}" for name, value in shown.items())
+        rows = (f"  {name:<22} {'none' if value in ((), '') else value}" for name, value in shown.items())
         return "\n".join([f"{self.kernel}{self.space} on {self.device}", *rows])
+
+
+def _fusion(made: Call) -> tuple[int, str]:
+    from ndrange.compiler.analysis.stencil import NotFusable
+    from ndrange.kernel.fusion import plan_fusion
+
+    try:
+        return plan_fusion(made.analysis).depth, ""
+    except NotFusable as reason:
+        return 1, str(reason)
 
 
 def explain(name: str, binding: Binding, made: Call | None) -> Explanation:
@@ -55,5 +67,6 @@ def explain(name: str, binding: Binding, made: Call | None) -> Explanation:
         made.variant.atomic_lines,
         made.variant.checked_lines,
         made.regions.interior,
+        *_fusion(made),
         made.binary.source,
     )

@@ -209,18 +209,15 @@ class _Recorder:
             return
         if family.probe is None:
             raise _NotReplayable
-        variable = self.operands.pop()
-        if family is foreign.OWN:
-            self.operands += f"{variable}.pointer", f"{variable}.geometry"
-        else:
-            self.probes[f"probe{position}"] = family.probe
-            self.operands.append(f"probe{position}({variable})")
+        variable, self.probes[f"probe{position}"] = self.operands.pop(), family.probe
+        inlined = f"{variable}.pointer, {variable}.geometry" if family is foreign.OWN else None
+        self.operands.append(f"at{position}, key{position} = {inlined or f'probe{position}({variable})'}")
         self.step(_INTEGER, int, key, pointer, mask)
         self.position += 1
         self.step(_EQUAL, tuple, None, detail=self.keep(family.probe(array)[1]))
 
     def pairs(self) -> list[int]:
-        """For each written input and each other: their steps, the distances at which they overlap, and whether they do."""
+        """For each pair with a written input: their steps, the distances that overlap, and whether they do."""
         inputs = {
             leaf: span for leaf, span in self.spans.items() if leaf < len(self.binding.leaves) and span[3]
         }
@@ -249,7 +246,7 @@ def record(made: Call) -> Replay | None:
     """A function of (function, args, kwargs) that repeats a call that has just run, or gives MISS."""
     binding, space = made.binding, made.binding.space
     device, special = binding.device, binding.special
-    if made.split.launches > 1 or (device.driver.on_host and ("log", 0) in made.variant.parameters.offsets):
+    if not made.is_repeatable:
         return None
     recorder = _Recorder(made)
     try:

@@ -52,19 +52,18 @@ class Specialisation:
 
     @functools.lru_cache(maxsize=256)  # noqa: B019
     def generate(self, operands: tuple[str, ...], **names: Any) -> Callable[..., Any]:
-        """A function of (finish, function, args, kwargs): MISS if a guard fails, else `finish(*operands)`."""
+        """A function of (finish, function, args, kwargs): MISS if a guard fails, else `finish(*operands)`.
+
+        An operand is a variable, or an assignment to one or more.
+        """
         lines = [
             "def guarded(finish, function, args, kwargs, results=()):",
             "    try:",
             *(f"        {line}" for line in self.trace.guards),
-            *(
-                f"        o{k} = {operand}"
-                for k, operand in enumerate(operands)
-                if not operand.isidentifier()
-            ),
+            *(f"        {operand}" for operand in operands if "=" in operand),
             "    except (LookupError, AttributeError, TypeError, ValueError):",
             "        return MISS",
-            f"    return finish({', '.join(x if x.isidentifier() else '*' * x.startswith('probe') + f'o{k}' for k, x in enumerate(operands))})",
+            f"    return finish({', '.join(operand.partition('=')[0] for operand in operands)})",
         ]
         scope = {"MISS": MISS, **self.trace.constants, **names}
         exec("\n".join(lines), scope)

@@ -51,7 +51,7 @@ def within(value: int, low: int, high: int) -> int:
 
 
 def shifted(array: Any, origins: Any) -> Any:
-    """A view whose axes start at the given indices and do not wrap. An origin of None leaves its axis alone."""
+    """A view whose axes start at the given indices and do not wrap. None leaves an axis alone."""
     raise NotImplementedError("only compiled code has shifted views")
 
 

@@ -69,7 +69,7 @@ class Cost:
             has_vector = node.attr == "sqrt" or any(
                 name.endswith("_" + node.attr) for name in self.target.vector_math
             )
-            cost = 8 if node.attr == "sqrt" else 30
+            cost: float = 8 if node.attr == "sqrt" else 30
             return cost, cost * (registers if has_vector else 1.1 if varies else 1 / self.lanes)
         if op in ("floordiv", "mod") and node.args[1].op != "const":
             return 10, 12 if varies else 10 / self.lanes

@@ -17,6 +17,7 @@ from ndrange.planning.splitting import ceil_div
 from ndrange.planning.traffic import Stream, Traffic, find_traffic
 
 _TILE_CYCLES = 4_000_000  # bounds how long Ctrl-C, or an idle thread, waits
+VECTOR_MARGIN = 0.9  # vectors must be estimated to cost less than this share
 _TILES_PER_WORKER = 8
 _CACHE_BYTES = 512 << 10  # of one core, for a stencil's planes
 _STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
@@ -24,16 +25,23 @@ _LARGE_BODY = 400  # operations
 
 
 def plan_simd(
-    regions: Regions, ranges: Ranges, sharing: Sharing, target: Target, limits: Limits, optimise: bool
+    regions: Regions,
+    ranges: Ranges,
+    sharing: Sharing,
+    target: Target,
+    limits: Limits,
+    optimise: bool,
+    in_cache: bool = False,
 ) -> Plan:
+    """With `in_cache` the caller runs small boxes of the space, again and again."""
     body = regions.inner
-    traffic = find_traffic(regions, ranges, target.vector_bytes // 8)
+    traffic = find_traffic(regions, ranges, target.vector_bytes // 8, may_merge=not in_cache)
     lanes = _lanes(body, traffic, target) if optimise else 1
     pattern = functools.partial(
         _pattern, body, {s.access.args[0]: s for s in traffic.streams}, traffic.order[-1], sharing
     )
     scalar, vector = Cost(body, ranges, target, lanes, traffic.order[-1], pattern).of(body.nodes)
-    if vector > 0.9 * scalar:
+    if vector > VECTOR_MARGIN * scalar:
         lanes, vector = 1, scalar
     arrays = {stream.access.attr.buffers: stream.size for stream in traffic.streams if any(stream.slopes)}
     item_bytes, size = sum(arrays.values()), traffic.box.size
@@ -52,7 +60,10 @@ def plan_simd(
         values["tile", axis], values["tiles", axis] = tile[axis], ceil_div(extent, tile[axis])
     masked_only = lanes > 1 and (len(body.all) > _LARGE_BODY or bool(body.ops & {"for", "loop"}))
     streaming = (
-        lanes > 1 and not masked_only and bool(sharing.write_only) and size * item_bytes >= _STREAMING_BYTES
+        lanes > 1
+        and not (masked_only or in_cache)
+        and bool(sharing.write_only)
+        and size * item_bytes >= _STREAMING_BYTES
     )
     tiles = math.prod(values["tiles", axis] for axis in traffic.order)
     return Plan(
@@ -88,7 +99,7 @@ def _pattern(body: Body, streams: dict[Node, Stream], axis: int, sharing: Sharin
 
 
 def _tile(traffic: Traffic, body: Body, items: int, item_bytes: int, lanes: int) -> list[int]:
-    """About `items` items, in whole rows where they fit, and thin enough to keep a stencil's planes in cache."""
+    """About `items` items, in whole rows where they fit, and so thin that a stencil's planes stay in cache."""
     shape, order = traffic.box.shape, traffic.order
     tile = [1] * len(shape)
     reused = next((axis for axis in order[:-1] if body.reach.get(axis) and shape[axis] > 1), None)

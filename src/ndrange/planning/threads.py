@@ -14,7 +14,7 @@ from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 from ndrange.planning.splitting import ceil_div
 from ndrange.planning.traffic import Stream, Traffic, find_traffic
 
-_MIN_ITEMS_FOR_TILES = 1 << 17  # fewer do not fill a GPU even at one item a thread
+MIN_ITEMS_FOR_TILES = 1 << 17  # fewer do not fill a GPU even at one item a thread
 _MAX_TILE_OPERATIONS = 4000
 
 
@@ -22,8 +22,9 @@ def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Li
     body = regions.inner
     traffic = find_traffic(regions, ranges, 1)
     box, axis = traffic.box, traffic.order[-1]
+    phases: tuple[tuple[int, int], ...]
     tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
-    if optimise and box.size >= _MIN_ITEMS_FOR_TILES and body.is_straight:
+    if optimise and box.size >= MIN_ITEMS_FOR_TILES and body.is_straight:
         tile, origin[axis], phases, interleaved = _tile(body, traffic, ranges)
     if math.prod(tile) > limits.max_items_per_launch:
         tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
@@ -52,7 +53,7 @@ def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Li
 
 
 def _strips(digits: list[tuple[int, int]], width: int) -> list[tuple[int, int]]:
-    """Cut rows into strips of about `width` threads, so that a group covers a patch and shares its neighbours' loads."""
+    """Cut rows into strips of about `width` threads, so that a group covers a patch and shares loads."""
     (axis, count), second, *rest = digits
     strips = ceil_div(count, width)
     return [
@@ -66,7 +67,7 @@ def _strips(digits: list[tuple[int, int]], width: int) -> list[tuple[int, int]]:
 def _tile(
     body: Body, traffic: Traffic, ranges: Ranges
 ) -> tuple[list[int], int, tuple[tuple[int, int], ...], bool]:
-    """Items per thread along each axis, where tiles start along the fastest, alignments, and whether lanes interleave."""
+    """Items per thread on each axis, the first tile's start, alignments, and whether lanes interleave."""
     box, (*outer, axis) = traffic.box, traffic.order
     tile, start = [1] * box.ndim, box.lo[axis]
     dense = [

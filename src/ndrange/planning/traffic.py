@@ -33,7 +33,7 @@ class Traffic(NamedTuple):
     interior: Box
 
 
-def find_traffic(regions: Regions, ranges: Ranges, lanes: int) -> Traffic:
+def find_traffic(regions: Regions, ranges: Ranges, lanes: int, may_merge: bool = True) -> Traffic:
     """`lanes` is how many items of the fastest axis run together whether or not it is that long."""
     body, box = regions.inner, ranges.box
     streams = [
@@ -46,7 +46,7 @@ def find_traffic(regions: Regions, ranges: Ranges, lanes: int) -> Traffic:
     shape, is_large = box.shape, box.size >= MIN_ITEMS_FOR_RIM
     if is_large:
         order = tuple(sorted(order, key=lambda axis: (shape[axis] > 1, -_distance(streams, axis))))
-    if regions.general is body and _may_merge(body):
+    if may_merge and regions.general is body and _may_merge(body):
         box = _merged(box, order, streams)
         shape = box.shape
     if is_large:

@@ -20,7 +20,8 @@ from ndrange.core.cache import cached
 from ndrange.core.locks import COMPILING
 
 _VECTOR_FUNCTIONS = {
-    1: "exp exp2 expm1 log log2 log10 log1p cbrt erf erfc sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh",
+    1: "exp exp2 expm1 log log2 log10 log1p cbrt erf erfc"
+    " sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh",
     2: "pow atan2 hypot",
 }
 _loaded: dict[tuple[str, bool], Any] = {}

@@ -16,6 +16,7 @@ import numpy as np
 from ndrange.backends.cpu import jit
 from ndrange.backends.driver import Status
 from ndrange.core.errors import DeviceError
+from ndrange.core.locks import COMPILING
 from ndrange.language import atomic
 from ndrange.language.native import call, memory, stack
 
@@ -144,7 +145,7 @@ class Pool:
             ("PyMem_RawCalloc", ctypes.pythonapi)
         )
         self.address = (allocate(words + 16, 8) + 127) & -128
-        self.words = np.frombuffer((ctypes.c_int64 * words).from_address(self.address), np.int64)
+        self.words = np.ctypeslib.as_array((ctypes.c_int64 * words).from_address(self.address))
         self.started = 1
         os.register_at_fork(after_in_child=self._forget_workers)
 
@@ -160,7 +161,7 @@ class Pool:
     def job(self, kernel: int, first: int, count: int, workers: int) -> ctypes.Array[ctypes.c_int64]:
         """What `runner` takes after the parameter block."""
         if self.started < workers:
-            with jit.COMPILING:
+            with COMPILING:
                 while self.started < workers:
                     self._start(self.started)
                     self.started += 1

@@ -51,7 +51,7 @@ class Range(NamedTuple):
 
 
 class Ranges:
-    """`consulted` gathers the parameters whose values mattered. One missing from `values` could be anything."""
+    """`consulted` gathers the parameters whose values mattered. One not in `values` could be anything."""
 
     def __init__(
         self, values: Mapping[Any, Any], box: Box, given: Mapping[Node, Range] | None = None

@@ -27,7 +27,7 @@ def find_sharing(
     repeating: frozenset[Any],
     within_group: Ranges | None = None,
 ) -> Sharing:
-    """`overlaps` gives the other buffers that each may share bytes with; `repeating` ones may with themselves.
+    """`overlaps` gives the other buffers that each may share bytes with; `repeating` ones overlap themselves.
 
     A launch over groups also gives the ranges within one group, which decide for its local arrays.
     """

@@ -94,7 +94,7 @@ def _require_fit(cx: Context, value: Number, target: Type) -> None:
     elif not low <= node.attr <= high:
         wider = "np.uint64" if node.attr > I64.bounds[1] else "np.int64"
         raise CompileError(
-            f"the constant {node.attr} does not fit in {target.dtype}: cast the other operand with {wider}(...)"
+            f"the constant {node.attr} does not fit in {target.dtype}: cast the other side with {wider}(...)"
         )
 
 

@@ -32,6 +32,7 @@ _FIXED_MODULES = frozenset({"math", "cmath", "numpy", "operator", "builtins", "f
 
 
 class Leaf(NamedTuple):
+    path: str
     variable: str  # in the guards' code
     name: str  # for messages
     kind: Any
@@ -87,6 +88,7 @@ class Inputs:
         self.leaves: list[Leaf] = []
         self.generalised = False  # something was left to run time that could have been a constant
         self._variables: dict[str, str] = {}
+        self._paths: dict[str, str] = {}
         self._captured: dict[str, Callable[[], Any]] = {}
 
     def require(self, condition: str) -> None:
@@ -110,6 +112,7 @@ class Inputs:
                 )
             short = self._variables.get(base, base)
             self._variables[path] = variable = f"v{len(self._variables)}"
+            self._paths[variable] = path
             self.lines.append(f"{variable} = {short + step}")
         return path, self._variables[path]
 
@@ -240,7 +243,7 @@ class Inputs:
     def _leaf(self, variable: str, name: str, kind: Any, travels: bool = False, direct: bool = False) -> Any:
         index = len(self.leaves)
         words = tuple(Node("param", type, attr=(index, k)) for k, type in enumerate(kinds.word_types(kind)))
-        self.leaves.append(Leaf(variable, name, kind, travels, direct, words))
+        self.leaves.append(Leaf(self._paths.get(variable, ""), variable, name, kind, travels, direct, words))
         if not isinstance(kind, TableKind):
             return lambda: kinds.from_words(self.b, kind, ((Buffer(index), word) for word in words), name)
         types = kinds.word_types(kind.element)

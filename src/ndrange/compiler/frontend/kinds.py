@@ -81,7 +81,7 @@ def common_kind(items: Sequence[Any], locate: Locate) -> Any:
     if scalar := scalar_kind(first):
         return scalar
     if locate(first) and not isinstance(first, np.void):
-        kinds = {array_kind(*locate(item), item) for item in items}  # type: ignore[misc]
+        kinds = {array_kind(found[0], found[1], None) for found in map(locate, items) if found}
         dtypes, ndims, unit_axes, alignments, _ = map(set, zip(*kinds))
         if len(dtypes) > 1 or len(ndims) > 1:
             return None

@@ -26,6 +26,7 @@ from ndrange.compiler.frontend.values import (
     Number,
     Primitive,
     Struct,
+    Text,
     View,
     describe,
     is_number,
@@ -35,6 +36,7 @@ from ndrange.compiler.frontend.values import (
     python_int,
     python_type,
 )
+from ndrange.compiler.frontend.voting import VOTING
 from ndrange.core.errors import CompileError
 from ndrange.language import builtins, complex_math, numerics
 
@@ -105,7 +107,7 @@ def _isinstance(cx: Expressions, value: Any, classes: Any) -> bool:
 
 
 def _str(cx: Expressions, value: Any) -> Any:
-    return str(known(value)) if isinstance(known(value), int) else text.Text(((value, ord("s"), ""),))
+    return str(known(value)) if isinstance(known(value), int) else Text(((value, ord("s"), ""),))
 
 
 def _over_sequences(make: Handler) -> Handler:
@@ -139,6 +141,7 @@ def _operator(name: str) -> Handler:
 HANDLERS: dict[Any, Handler] = {
     **PRIMITIVES,
     **COLLECTIVE,
+    **VOTING,
     **mathematics.MATH,
     **{getattr(operator, f"__{name}__"): _operator(name) for name in (*OPERATORS.values(), "abs")},
     abs: _operator("abs"),
@@ -226,6 +229,8 @@ def refusal(function: Any) -> CompileError:
     advice = "write it as a plain Python function of numbers, or call it before the launch"
     if module.startswith("numpy") and name in _NEW_ARRAYS:
         advice = "use a tuple or nd.private_array"
+    elif name in ("breakpoint", "set_trace"):
+        advice = 'run the launch with .on("debug")'
     elif "random" in module or "Random" in type(getattr(plain, "__self__", None)).__name__:
         advice = "use nd.random"
     return CompileError(f"{name}() cannot be called in a kernel: {advice}")

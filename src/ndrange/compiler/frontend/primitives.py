@@ -35,7 +35,7 @@ def _private_array(cx: Context, shape: Any, dtype: Any = "f8") -> View:
     nbytes = math.prod(sizes) * element.itemsize
     if nbytes > MAX_PRIVATE_BYTES:
         raise CompileError(
-            f"a private array of {nbytes} bytes is past the limit of {MAX_PRIVATE_BYTES}: pass a work array instead"
+            f"a private array of {nbytes} bytes is past the limit of {MAX_PRIVATE_BYTES}: pass a work array"
         )
     view = views.scratch("the private array", sizes, element, PRIVATE)
     cx.inline(builtins.fill_view, replace(view, axes=views.dense_axes((math.prod(sizes),), element)), 0)

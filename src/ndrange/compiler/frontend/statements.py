@@ -22,7 +22,7 @@ class Statements(Expressions):
             self.visit(statement)
 
     def run_to_return(self, body: list[ast.stmt], depth: int = 0) -> Any:
-        """The value of a function's last statements. Early returns become branches, which may become selects."""
+        """The value of a function's last statements. Early returns become branches, and so selects."""
         for at, statement in enumerate(body):
             if isinstance(statement, ast.Return):
                 self.locate(statement)
@@ -76,7 +76,7 @@ class Statements(Expressions):
             if written is not None and isinstance(value, View):
                 if written & value.buffers:
                     raise CompileError(
-                        "rows and records are views, so this swap would lose one of them, as it does in NumPy: "
+                        "rows and records are views, so this swap would lose one, as it does in NumPy: "
                         "swap their elements or fields one at a time"
                     )
                 written |= view.buffers
@@ -107,7 +107,7 @@ class Statements(Expressions):
             isinstance(container, Struct) and items_of(container) is None
         ):
             raise CompileError(
-                f"{describe(container)} cannot be changed in a kernel: pass a NumPy array, or use nd.private_array"
+                f"{describe(container)} cannot be changed in a kernel: use an array or nd.private_array"
             )
         key = views.scalar(self, self.evaluate(target.slice))
         self.locate(target)

@@ -44,16 +44,16 @@ def trace_kernel(
 ) -> Trace:
     interpreter = Interpreter(locate, history)
     try:
-        return _trace(interpreter, function, form, args, kwargs)
+        return trace_with(interpreter, function, form, args, kwargs)
     except CompileError:
         # The code may need as a constant what was left to run time.
         if interpreter.inputs.generalised:
             with contextlib.suppress(CompileError):
-                return _trace(Interpreter(locate, None), function, form, args, kwargs)
+                return trace_with(Interpreter(locate, None), function, form, args, kwargs)
         raise
 
 
-def _trace(
+def trace_with(
     cx: Interpreter,
     function: FunctionType,
     form: Form,
@@ -127,7 +127,7 @@ def _store(
 
 
 def trace_native(function: FunctionType) -> Program:
-    """A host function of 64-bit words, built from `language.native`. It must not be able to fail."""
+    """A host function of 64-bit words, built from `language.native`."""
     cx = Interpreter(lambda value: None, None)
     count = function.__code__.co_argcount
     with contextlib.suppress(Unreachable):

@@ -28,7 +28,7 @@ Effects:
                              if it is then out of range; attr: a Message
     check fail print         ([condition,] payload...); attr: a Message
     failed                   whether this item has failed, where failing does not stop it
-    barrier fence shuffle call return
+    barrier fence shuffle match call return
 
 Control:
     if                       (condition), two blocks

@@ -41,7 +41,9 @@ class Scalariser(Rewriter):
             else:
                 conditions = [b.op("eq", self.value(node.args[1]), lane) for lane in range(len(values))]
             return functools.reduce(
-                lambda rest, pair: b.select(*pair, rest), [*zip(conditions, values)][-2::-1], values[-1]
+                lambda rest, pair: b.select(pair[0], pair[1], rest),
+                [*zip(conditions, values)][-2::-1],
+                values[-1],
             )
         if node.lanes == 1:
             return super().copy(node)

@@ -291,7 +291,8 @@ class _Widener(Rewriter):
         )
 
     def _uniform_for(self, node: Node) -> None:
-        with self.b.count(*self.args(node), node.attr) as self.values[node]:
+        start, stop = self.args(node)
+        with self.b.count(start, stop, node.attr) as self.values[node]:
             self._iteration(node)
 
     def on_loop(self, node: Node) -> None:

@@ -82,6 +82,7 @@ class _Printer:
         self.block(program.body)
         arguments = ", ".join(f"i64 %a{k}" for k in range(program.arguments))
         bits = 8 * self.target.vector_bytes
+        widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
         return "\n".join(
             [
                 f"define i64 @{ENTRY}({arguments}) #0 {{",
@@ -90,7 +91,7 @@ class _Printer:
                 *self.lines,
                 "  unreachable\n}",
                 *self.declarations.values(),
-                f'attributes #0 = {{ nounwind "min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}" }}',
+                f"attributes #0 = {{ nounwind {widths} }}",
                 "attributes #1 = { nounwind willreturn memory(none) }",
                 "!0 = !{}\n!1 = !{i32 1}\n",
             ]
@@ -182,9 +183,8 @@ class _Printer:
         double = Type("double", "u", 2 * node.type.size)
         wide = _type(double, node.lanes)
         a, b = (self.let(f"zext {self.typed(x)} to {wide}") for x in node.args)
-        high = self.let(
-            f"lshr {wide} {self.let(f'mul {wide} {a}, {b}')}, {_constant(const(node.type.bits, double, node.lanes))}"
-        )
+        product = self.let(f"mul {wide} {a}, {b}")
+        high = self.let(f"lshr {wide} {product}, {_constant(const(node.type.bits, double, node.lanes))}")
         return self.let(f"trunc {wide} {high} to {_type(node.type, node.lanes)}")
 
     def on_cast(self, node: Node) -> str:
@@ -241,9 +241,8 @@ class _Printer:
     def on_first_true(self, node: Node) -> str:
         type, bits = self.mask_bits(node.args[0])
         wide = self.let(f"zext {type} {bits} to i128")
-        return self.let(
-            f"trunc i128 {self.let(self.call('llvm.cttz.i128', 'i128', ('i128', wide), ('i1', 'true')))} to i32"
-        )
+        position = self.let(self.call("llvm.cttz.i128", "i128", ("i128", wide), ("i1", "true")))
+        return self.let(f"trunc i128 {position} to i32")
 
     def on_math(self, node: Node) -> str:
         name, type, lanes = node.attr, node.type, node.lanes
@@ -316,7 +315,8 @@ class _Printer:
     def masked_call(self, node: Node, type: Type, pointer: tuple[str, str], value: tuple[str, str]) -> str:
         is_load, is_adjacent = node.op == "load", pointer[0] == "ptr"
         kind = node.op if is_adjacent else "gather" if is_load else "scatter"
-        name = f"llvm.masked.{kind}.{_suffix(type, node.lanes)}.{_suffix(node.args[0].type, 1 if is_adjacent else node.lanes)}"
+        pointers = _suffix(node.args[0].type, 1 if is_adjacent else node.lanes)
+        name = f"llvm.masked.{kind}.{_suffix(type, node.lanes)}.{pointers}"
         mask = self.pair(node.args[-1] if node.attr.masked else const(True, BOOL, node.lanes))
         place = f"{pointer[0]} align {_alignment(node.attr, type)}", pointer[1]
         return (

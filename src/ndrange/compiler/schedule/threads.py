@@ -135,7 +135,7 @@ class _Builder:
         spans = [(size - 1) * step for size, step in zip(schedule.tile, self.steps)]
         inside = self._within("inner_lo", "inner_hi", corner, spans) if schedule.ragged else const(True, BOOL)
         needs_edge = math.prod(schedule.tile) > 1 or self.general is not self.inner
-        b.branch(inside, lambda: self._whole(corner), lambda: needs_edge and self._edge(corner))
+        b.branch(inside, lambda: self._whole(corner), (lambda: self._edge(corner)) if needs_edge else None)
 
     def _whole(self, corner: list[Node]) -> None:
         b, schedule, lanes = self.b, self.schedule, self.schedule.tile[self.axis]

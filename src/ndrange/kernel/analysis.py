@@ -1,0 +1,46 @@
+"""What is known of one launch before it is planned."""
+
+from ndrange.compiler.analysis.interior import find_regions
+from ndrange.compiler.analysis.ranges import Ranges, group_ranges
+from ndrange.compiler.analysis.sharing import find_sharing
+from ndrange.core import settings
+from ndrange.core.locks import COMPILING
+from ndrange.kernel.binding import Binding
+from ndrange.planning.groups import plan_groups
+from ndrange.planning.plan import Plan
+from ndrange.planning.simd import plan_simd
+from ndrange.planning.threads import plan_threads
+
+
+class Analysis:
+    def __init__(self, binding: Binding) -> None:
+        self.binding, self.optimise = binding, settings.optimising()
+        box, group, within_group = binding.space.box, binding.space.form.group, None
+        if group is None:
+            self.ranges = Ranges(binding.values, box)
+        else:
+            self.ranges = group_ranges(binding.values, box, group)
+            within_group = group_ranges(binding.values, box, group, by_item=True)
+            within_group.consulted = self.ranges.consulted
+        with COMPILING:
+            self.regions = find_regions(binding.special.body, self.ranges, may_have_rim=group is None)
+        self.overlaps = binding.overlaps()
+        self.sharing = find_sharing(
+            self.regions.general, self.ranges, self.overlaps, binding.repeating(), within_group
+        )
+
+    def largest_span(self) -> int:
+        """Of any array or result, in bytes."""
+        itemsizes = (dtype.itemsize for dtype in self.binding.special.trace.result_dtypes)
+        return max(self.binding.largest_span(), self.binding.space.size * max(itemsizes, default=0))
+
+    def plan(self) -> Plan:
+        device, group = self.binding.device, self.binding.space.form.group
+        regions, ranges, target, limits = self.regions, self.ranges, device.driver.target, device.limits
+        if group:
+            return plan_groups(
+                regions.general, ranges, group.size, self.largest_span(), target, limits, self.optimise
+            )
+        if target.is_cpu:
+            return plan_simd(regions, ranges, self.sharing, target, limits, self.optimise)
+        return plan_threads(regions, ranges, self.largest_span(), limits, self.optimise)

@@ -1,0 +1,56 @@
+"""Kernels and launches for other processes, which compile them again or find them in the disk cache."""
+
+import linecache
+import os
+import pickle
+import pkgutil
+from types import FunctionType
+from typing import Any
+
+from ndrange.backends import registry
+from ndrange.backends.device import Device
+from ndrange.core.limits import Limits
+from ndrange.core.space import Groups, Space
+from ndrange.kernel.kernel import Kernel, kernel
+from ndrange.kernel.launch import Launch
+
+
+def reduce_kernel(function: FunctionType) -> Any:
+    """By name, as `pickle` treats functions. A closure, a lambda or a notebook's function goes by value."""
+    name, file = f"{function.__module__}:{function.__qualname__}", function.__code__.co_filename
+    try:
+        found = pkgutil.resolve_name(name) if os.path.exists(file) else None
+    except (ValueError, ImportError, AttributeError):
+        found = None
+    if getattr(found, "python_function", found) is function:
+        return _by_name, (name,)
+    import cloudpickle
+
+    # Cells of a notebook have no file, and any of them may hold a helper.
+    cells = {
+        name: entry for name, entry in linecache.cache.copy().items() if len(entry) > 1 and entry[1] is None
+    }
+    return _by_value, (cloudpickle.dumps(function), {} if os.path.exists(file) else cells)
+
+
+def _by_name(name: str) -> Kernel:
+    return kernel(pkgutil.resolve_name(name))
+
+
+def _by_value(pickled: bytes, sources: dict[str, Any]) -> Kernel:
+    linecache.cache.update(sources)
+    return kernel(pickle.loads(pickled))
+
+
+def reduce_launch(launch: Launch) -> Any:
+    device = launch.device and (
+        launch.device.name,
+        launch.device.limits if launch.device.is_restricted else None,
+    )
+    return _launch, (Kernel(launch.function), launch.space, device)
+
+
+def _launch(kernel: Kernel, space: Space | Groups, device: tuple[str, Limits | None] | None) -> Launch:
+    return Launch(
+        kernel.python_function, space, device and Device(registry.device(device[0]).driver, device[1])
+    )

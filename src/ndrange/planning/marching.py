@@ -1,0 +1,126 @@
+"""Plans fused time steps on a GPU: the depth and the tile that its registers and local memory allow."""
+
+import itertools
+import math
+
+from ndrange.compiler.analysis.stencil import NotFusable, Stencil
+from ndrange.compiler.ir.nodes import PURE
+from ndrange.compiler.schedule.marching import PREFETCH, MarchingSchedule
+from ndrange.core.box import Box
+from ndrange.core.limits import Limits
+from ndrange.planning.divider import divider
+from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
+from ndrange.planning.splitting import ceil_div
+
+# By the number of axes: depths to try, and tiles as (threads, cells per thread), fastest axis first.
+DEPTHS = {1: (16, 8, 4, 2), 2: (8, 6, 4, 3, 2), 3: (3, 2)}
+TILES = {
+    1: [((threads,), (4,)) for threads in (256, 64, 16)],
+    2: [((threads,), (cells,)) for threads in (128, 64, 16) for cells in (4, 2, 1)],
+    3: [((32, 14), (2, 2)), ((32, 16), (2, 2)), ((32, 8), (2, 2)), ((32, 16), (1, 1)), ((8, 8), (2, 2))],
+}
+_REGISTERS = 96  # 32-bit, for the windows of one thread
+_GROUP_REGISTERS = 40_000
+_MAX_OPERATIONS = 12_000  # in the unrolled loop, which must fit the instruction cache
+_OPERATIONS_PER_BYTE = 5  # that a GPU does in the time its memory takes
+_LAUNCH_BYTES = 8 << 20  # that it could move in the time of one launch
+_RUN = 256  # planes that a group takes, where there are enough groups
+
+
+def choose_marching(
+    stencil: Stencil, box: Box, order: tuple[int, ...], span: int, limits: Limits, most: int
+) -> MarchingSchedule:
+    """The schedule of at most `most` steps with the least estimated time per step."""
+    if box.ndim > 3 or max(map(abs, box.lo + box.hi)) > 2**30:
+        raise NotFusable("the space has more than 3 axes, or indices past 2**30")
+    along, across = (order[0], order[:0:-1]) if box.ndim > 1 else (None, order)
+    skew = 0 if along is None else stencil.footprint.radius[along]
+    bits = 32 if span < MAX_32_BIT else 64
+    arithmetic = sum(node.op in PURE and node.type.kind == "f" for node in stencil.body.all)
+    arithmetic += 20 * sum(node.op in ("math", "div") for node in stencil.body.all)
+    best, least = None, _cost(stencil, arithmetic, box, 1, 1.0)
+    for depth, (threads, cells) in itertools.product(DEPTHS[box.ndim], TILES[box.ndim]):
+        copies = depth * math.prod(cells) * (arithmetic + 4 * len(stencil.reads))
+        unroll = 2 * skew + 1 if skew and copies * (2 * skew + 1) < _MAX_OPERATIONS // 4 else 1
+        schedule = MarchingSchedule(stencil, depth, along, across, threads, cells, unroll, bits)
+        if depth <= most and copies <= _MAX_OPERATIONS and _fits(schedule, box, limits):
+            cost = _cost(
+                stencil,
+                arithmetic + 3 * len(schedule.published()) / math.prod(cells),
+                box,
+                depth,
+                _waste(schedule, box),
+            )
+            if cost < 0.97 * least:
+                best, least = schedule, cost
+    if best is None:
+        raise NotFusable("no tile that fits the device's registers and local memory would be faster")
+    return best
+
+
+def _fits(schedule: MarchingSchedule, box: Box, limits: Limits) -> bool:
+    threads, along = schedule.hardware[0], schedule.along
+    most = min(
+        limits.max_work_group_size,
+        limits.kernel_max_group_size,
+        limits.max_work_item_sizes[0],
+        limits.max_items_per_launch,
+    )
+    if threads > most or min(map(schedule.useful, range(len(schedule.across)))) < 1:
+        return False
+    reach = 2 * schedule.depth * schedule.skew + PREFETCH + schedule.unroll
+    if along is not None and schedule.stencil.footprint.periodic[along] and box.shape[along] < reach:
+        return False  # positions along the march wrap only once
+    own = set(schedule.own_cells())
+    registers = sum(
+        ceil_div(component.type.size, 4) * (schedule.depth * (len(planes) - 1) + 2 * PREFETCH * (cell in own))
+        for (component, cell), planes in schedule.windows().items()
+    )
+    return (
+        registers <= min(_REGISTERS, _GROUP_REGISTERS // threads + 4)
+        and schedule.local_bytes() <= limits.local_mem_size - 16
+    )
+
+
+def _waste(schedule: MarchingSchedule, box: Box) -> float:
+    """Cells computed for each one kept."""
+    waste = 1.0
+    for position, axis in enumerate(schedule.across):
+        tiles = ceil_div(box.shape[axis], schedule.useful(position))
+        waste *= tiles * schedule.threads[position] * schedule.cells[position] / box.shape[axis]
+    planes = 1 if schedule.along is None else min(box.shape[schedule.along], _RUN)
+    return waste * (1 + 2 * schedule.depth * schedule.skew / planes)
+
+
+def _cost(stencil: Stencil, operations: float, box: Box, depth: int, waste: float) -> float:
+    """Time per cell and step, in bytes moved."""
+    cell = sum(component.type.size for component in {component for _, component in stencil.writes})
+    own = {read.load for read in stencil.reads}
+    others = {
+        node.attr.buffers: node.type.size
+        for node in stencil.body.accesses
+        if node.op == "load" and node not in own
+    }
+    moved = (cell * (1 + waste) + sum(others.values()) * waste) / depth
+    return max(moved, operations * waste / _OPERATIONS_PER_BYTE) + _LAUNCH_BYTES / box.size / depth
+
+
+def plan_marching(schedule: MarchingSchedule, box: Box, limits: Limits) -> Plan:
+    values, groups = box_values(box, box), 1
+    for position, axis in enumerate(schedule.across):
+        tiles = values["tiles", position] = ceil_div(box.shape[axis], schedule.useful(position))
+        values["magic", position], values["shift", position] = divider(tiles, 32)
+        groups *= tiles
+    if schedule.along is not None:
+        planes, overlap = box.shape[schedule.along], 2 * schedule.depth * schedule.skew
+        resident = limits.compute_units * max(512 // schedule.hardware[0], 1)
+
+        def duration(runs: int) -> float:
+            return (ceil_div(planes, runs) + overlap + 4) * (ceil_div(groups * runs, resident) + 0.5)
+
+        fewest = ceil_div(planes, 4 * _RUN)
+        run = values["run", 0] = ceil_div(
+            planes, min(range(fewest, min(fewest + 256, planes) + 1), key=duration)
+        )
+        groups *= ceil_div(planes, run)
+    return Plan(schedule, values, groups, schedule.hardware[0], schedule.index_bits)
