@@ -14,12 +14,6 @@ PERIOD = 251  # prime, so that an index cut to 32 bits gives another value
 CHECKERS = 2**20
 
 
-@pytest.fixture(autouse=True)
-def only_on_gpus(device):
-    if device.kind != "gpu" or device.memory_size < 12 * 2**30:
-        pytest.skip("needs a GPU with 12 GiB")
-
-
 # These add to zeros, so that an item which runs twice shows.
 @nd.kernel
 def stamp_1d(i, out):

@@ -5,10 +5,12 @@ import functools
 import importlib.util
 
 from ndrange.backends.driver import Driver
-from ndrange.backends.gpu_api import Api, Vendor, runtime_compile
+from ndrange.backends.gpu_api import Api, Vendor
 from ndrange.backends.gpu_driver import gpu_drivers
+from ndrange.backends.rtc import Rejected, runtime_compile
 from ndrange.core.cache import cached
 from ndrange.core.errors import DeviceError
+from ndrange.core.limits import NVIDIA
 
 _INSTALL = "install ndrange with its [cuda] extra"
 _API_VERSION = 12010  # picks the signature of each entry point; also the first with 32 KB of parameters
@@ -29,10 +31,11 @@ SYMBOLS = {
     "allocate": "cuMemAllocAsync",
     "free": "cuMemFreeAsync",
     "allocate_host": "cuMemHostAlloc",
-    "free_host": "cuMemFreeHost",
     "upload": "cuMemcpyHtoDAsync",
     "download": "cuMemcpyDtoHAsync",
     "wait_for_stream": "cuStreamSynchronize",
+    "is_capturing": "cuStreamIsCapturing",
+    "swap_capture_mode": "cuThreadExchangeStreamCaptureMode",
     "load_module": "cuModuleLoadData",
     "get_function": "cuModuleGetFunction",
     "function_attribute": "cuFuncGetAttribute",
@@ -42,6 +45,7 @@ SYMBOLS = {
     "record_event": "cuEventRecord",
     "query_event": "cuEventQuery",
     "wait_for_event": "cuEventSynchronize",
+    "milliseconds": "cuEventElapsedTime",
     "stream_wait_event": "cuStreamWaitEvent",
     "error_string": "cuGetErrorString",
 }
@@ -74,10 +78,13 @@ def compile_cubin(source: str, architecture: str, optimise: bool = True) -> byte
     """Needs no driver."""
     library, version = _nvrtc()
     options = [f"-arch={architecture}", "--minimal", "-w", "-lineinfo" if optimise else "-G"]
-    return cached(
-        ("nvrtc", version, *options, source),
-        lambda: runtime_compile(library, "nvrtc", "CUBIN", source, options),
-    )
+    try:
+        return cached(
+            ("nvrtc", version, *options, source),
+            lambda: runtime_compile(library, "nvrtc", "CUBIN", source, options),
+        )
+    except Rejected as log:
+        raise DeviceError(f"NVRTC could not compile the kernel for {architecture}:\n{log}") from None
 
 
 def _architecture(api: Api, ordinal: int) -> str:
@@ -105,6 +112,7 @@ def drivers() -> list[Driver]:
         key: int(getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"))
         for key, name in _ATTRIBUTES.items()
     }
+    parameter_bytes = NVIDIA["max_parameter_size"]  # it has no query, and holds for all that CUDA 13 supports
     return gpu_drivers(
-        Vendor("cuda", SYMBOLS, resolve, attributes, 0, 2**62, 32764, _architecture, compile_cubin)
+        Vendor("cuda", SYMBOLS, resolve, attributes, 0, 2**62, parameter_bytes, _architecture, compile_cubin)
     )

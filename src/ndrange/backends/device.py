@@ -4,6 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
+from ndrange.backends import borrowing
 from ndrange.backends.driver import Binary, Dispatch, Driver
 from ndrange.core.box import as_point
 from ndrange.core.errors import DeviceError
@@ -83,6 +84,7 @@ class Device:
     def synchronize(self) -> None:
         """Wait for the device's work, and raise the first error that a kernel met."""
         self.driver.wait()
+        borrowing.release_finished()
         self.driver.deliver()
 
     def allocate(self, nbytes: int) -> tuple[int, Any]:

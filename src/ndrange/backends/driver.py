@@ -98,7 +98,7 @@ class Driver(ABC):
         return None
 
     def order(self, later: Sequence[int], earlier: Sequence[int]) -> None:  # noqa: B027
-        """Make future work on each `later` stream wait for what the `earlier` ones hold. 0 is ndrange's own."""
+        """Make future work on each `later` stream wait for what the `earlier` ones hold. 0 is our own."""
 
     def narrowed_sub_groups(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
         """The sub-group sizes of a restricted form that asks for `sizes`: those it has, or else its own."""
@@ -108,7 +108,7 @@ class Driver(ABC):
         )
 
     def sub_group_bounds(self, limits: Limits) -> tuple[int, int]:
-        """The least and greatest size that a kernel may find, even if the device ignores what it is asked for."""
+        """The least and greatest size that a kernel may find, even if the device ignores a request."""
         return min(self.limits.sub_group_sizes), max(self.limits.sub_group_sizes)
 
     def mark(self, stream: int = 0) -> Any:

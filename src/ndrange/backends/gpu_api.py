@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping
-from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "device_name": (c_char_p, c_int, c_int),
     "device_memory": (POINTER(_N), c_int),
     "device_attribute": (POINTER(c_int), c_int, c_int),
+    "device_properties": (_P, c_int),  # HIP's alone
     "retain_context": (POINTER(_P), c_int),
     "get_context": (POINTER(_P),),
     "set_context": (_P,),
@@ -26,10 +27,11 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "allocate": (POINTER(_P), _N, _P),
     "free": (_P, _P),
     "allocate_host": (POINTER(_P), _N, c_uint),
-    "free_host": (_P,),
     "upload": (_P, _P, _N, _P),
     "download": (_P, _P, _N, _P),
     "wait_for_stream": (_P,),
+    "is_capturing": (_P, _P),
+    "swap_capture_mode": (_P,),
     "load_module": (POINTER(_P), c_char_p),
     "get_function": (POINTER(_P), _P, c_char_p),
     "function_attribute": (POINTER(c_int), c_int, _P),
@@ -39,11 +41,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "record_event": (_P, _P),
     "query_event": (_P,),
     "wait_for_event": (_P,),
+    "milliseconds": (POINTER(c_float), _P, _P),
     "stream_wait_event": (_P, _P, c_uint),
     "error_string": (c_int, _P),
 }
 OUT_OF_MEMORY, NOT_READY = 2, 600
-EVENT_WITHOUT_TIMING = 2
+EVENT_WITH_TIMING, EVENT_WITHOUT_TIMING = 0, 2
+CAPTURE_MODE_RELAXED = 2
 HOST_PORTABLE_AND_MAPPED = 3
 POOL_RELEASE_THRESHOLD = 4
 FUNCTION_MAX_THREADS, FUNCTION_SHARED_BYTES = 0, 1
@@ -95,26 +99,3 @@ class Api:
 
         setattr(self, name, checked)
         return checked
-
-
-def runtime_compile(
-    library: ctypes.CDLL, prefix: str, product: str, source: str, options: list[str]
-) -> bytes:
-    """Compile with NVRTC or hiprtc. `product` names the result in their calls: "CUBIN" or "Code"."""
-
-    def fetch(what: str) -> bytes:
-        size = c_size_t()
-        getattr(library, f"{prefix}Get{what}Size")(program, byref(size))
-        buffer = ctypes.create_string_buffer(size.value)
-        getattr(library, f"{prefix}Get{what}")(program, buffer)
-        return buffer.raw
-
-    program, encoded = c_void_p(), (c_char_p * len(options))(*map(str.encode, options))
-    getattr(library, f"{prefix}CreateProgram")(byref(program), source.encode(), b"kernel.cu", 0, None, None)
-    try:
-        if getattr(library, f"{prefix}CompileProgram")(program, len(options), encoded):
-            log = fetch("ProgramLog").decode(errors="replace").strip("\0\n")
-            raise DeviceError(f"{prefix} could not compile the kernel:\n{log[:2000]}")
-        return fetch(product)
-    finally:
-        getattr(library, f"{prefix}DestroyProgram")(byref(program))

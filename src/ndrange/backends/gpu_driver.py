@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -11,44 +10,23 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ndrange.backends import gpu_api
-from ndrange.backends.driver import Binary, Dispatch, Driver, NativeLaunch, Status
+from ndrange.backends import gpu_api, gpu_launch
+from ndrange.backends.driver import Binary, Dispatch, Driver, NativeLaunch
+from ndrange.backends.fork import ForkGuard
 from ndrange.backends.gpu_api import Api, Vendor
 from ndrange.backends.mailbox import SharedWords
 from ndrange.backends.staging import Slot, Stager
 from ndrange.compiler.ir.nodes import Program
 from ndrange.compiler.printers.c import print_c
 from ndrange.compiler.printers.dialects import DIALECTS
-from ndrange.compiler.printers.parameters import Parameters
+from ndrange.compiler.printers.parameters import WORD, Parameters
 from ndrange.compiler.target import Target
 from ndrange.core import settings
 from ndrange.core.errors import DeviceError
 from ndrange.core.limits import Limits
-from ndrange.language.native import call, memory, stack
 from ndrange.planning.staging import Passing
 
-_BUFFER_POINTER, _BUFFER_SIZE = 1, 2  # keys of a launch's `extra` list
-# Words of a native launch's job; the grid and the group take three each.
-_LAUNCH, _GET_CONTEXT, _CONTEXT, _END, _FUNCTION, _STREAM, _BYTES, _FORKED, _GRID = range(9)
-
-_forked = ctypes.c_int64()
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _native_launch(block: int, job_address: int) -> int:
-    job, extra = memory(job_address), stack(5)
-    if memory(job[_FORKED])[0]:
-        return Status.REFUSED
-    call(job[_GET_CONTEXT], np.int32, extra)
-    if memory(extra)[0] != job[_CONTEXT]:
-        return Status.REFUSED
-    for k, word in enumerate((_BUFFER_POINTER, block, _BUFFER_SIZE, job_address + 8 * _BYTES, job[_END])):
-        memory(extra)[k] = word
-    shape = tuple(np.int32(job[_GRID + k]) for k in range(6))
-    interpreter = call("PyEval_SaveThread", np.int64)  # a full queue blocks
-    error = call(job[_LAUNCH], np.int32, job[_FUNCTION], *shape, np.int32(0), job[_STREAM], 0, extra)
-    call("PyEval_RestoreThread", None, interpreter)
-    return Status.REFUSED if error else Status.DONE
 
 
 def _in_context(method: Method) -> Method:
@@ -56,10 +34,7 @@ def _in_context(method: Method) -> Method:
 
     @functools.wraps(method)
     def wrapper(self: "GpuDriver", *args: Any) -> Any:
-        if _forked.value:
-            raise DeviceError(
-                f"{self.name} cannot be used after a fork: start processes with the 'spawn' method"
-            )
+        self.forked.check(self.name)
         before = self.api.get_context()
         if before == self.context:
             return method(self, *args)
@@ -73,20 +48,37 @@ def _in_context(method: Method) -> Method:
     return cast(Method, wrapper)
 
 
-class _Allocation:
-    __slots__ = ("driver", "pointer")
+def _beside_captures(method: Method) -> Method:
+    """In context, and allowed while another library records a graph, which forbids such calls by default."""
 
-    def __init__(self, driver: "GpuDriver", pointer: int) -> None:
-        self.driver, self.pointer = driver, pointer
+    @functools.wraps(method)
+    def wrapper(self: "GpuDriver", *args: Any) -> Any:
+        mode = ctypes.byref(ctypes.c_int(gpu_api.CAPTURE_MODE_RELAXED))
+        self.api.swap_capture_mode(mode)
+        try:
+            return method(self, *args)
+        finally:
+            self.api.swap_capture_mode(mode)
+
+    return _in_context(cast(Method, wrapper))
+
+
+class _Owned:
+    """An allocation or an event, released once dropped."""
+
+    __slots__ = ("driver", "handle", "release")
+
+    def __init__(self, driver: "GpuDriver", handle: int, release: Callable[[int], None]) -> None:
+        self.driver, self.handle, self.release = driver, handle, release
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_finalizing() and not _forked.value:
-            self.driver.free(self.pointer)
+        if not is_finalizing() and not self.driver.forked.value:
+            self.release(self.handle)
 
 
 class _Slot(Slot):
     def __init__(self, driver: "GpuDriver", nbytes: int) -> None:
-        self.api, self.query = driver.api, driver.api.unchecked("query_event")
+        self.api, self.query = driver.api, driver.query_event
         self.host = self.api.allocate_host(nbytes, gpu_api.HOST_PORTABLE_AND_MAPPED)
         self.device, self.owner = driver.allocate(nbytes)
         self.event = self.api.create_event(gpu_api.EVENT_WITHOUT_TIMING)
@@ -104,13 +96,15 @@ class GpuDriver(Driver):
     kind = "gpu"
     forward_progress = True
 
-    def __init__(self, api: Api, ordinal: int) -> None:
+    def __init__(self, api: Api, ordinal: int, forked: ForkGuard) -> None:
         vendor = api.vendor
 
         def attribute(name: str) -> Any:
             return api.device_attribute(vendor.attributes[name], ordinal)
 
-        self.api, self.ordinal = api, ordinal
+        self.api, self.ordinal, self.forked = api, ordinal, forked
+        self.query_event = api.unchecked("query_event")
+        self.indexable_parameters = vendor.name == "cuda"  # HIP would copy them to each thread's scratch
         self.name = f"{vendor.name}:{ordinal}"
         self.architecture = vendor.architecture(api, ordinal)
         api.device_name(product := ctypes.create_string_buffer(256), 256, ordinal)
@@ -129,6 +123,7 @@ class GpuDriver(Driver):
             kernel_max_group_size=attribute("max_threads"),
         )
         self._stager = Stager(functools.partial(_Slot, self))
+        self._in_graphs: list[Any] = []  # staged blocks, which a graph may read at any later time
         self._binaries: dict[tuple[str, bool], Binary] = {}
 
     @cached_property
@@ -146,7 +141,7 @@ class GpuDriver(Driver):
         self.api.set_pool_attribute(pool, gpu_api.POOL_RELEASE_THRESHOLD, ctypes.byref(kept))
         return pool
 
-    @_in_context
+    @_beside_captures
     def allocate(self, nbytes: int) -> tuple[int, Any]:
         pool, size = self._pool, max(nbytes + -nbytes % 16, 16)
         try:
@@ -158,23 +153,23 @@ class GpuDriver(Driver):
                 pointer = self.api.allocate(size, 0)
             except MemoryError:
                 raise MemoryError(f"{self.name} is out of memory: {nbytes} bytes were asked for") from None
-        return pointer, _Allocation(self, pointer)
+        return pointer, _Owned(self, pointer, self.free)
 
-    @_in_context
+    @_beside_captures
     def free(self, pointer: int) -> None:
         self.api.free(pointer, 0)
 
-    @_in_context
+    @_beside_captures
     def upload(self, pointer: int, source: NDArray[Any]) -> None:
         self.api.upload(pointer, source.ctypes.data, source.nbytes, 0)
         self.api.wait_for_stream(0)  # a pinned source is read later otherwise
 
-    @_in_context
+    @_beside_captures
     def download(self, target: NDArray[Any], pointer: int) -> None:
         self.api.download(target.ctypes.data, pointer, target.nbytes, 0)
         self.api.wait_for_stream(0)
 
-    @_in_context
+    @_beside_captures
     def mapped_words(self, count: int) -> SharedWords:
         pointer = self.api.allocate_host(8 * count, gpu_api.HOST_PORTABLE_AND_MAPPED)
         words = np.frombuffer((ctypes.c_uint64 * count).from_address(pointer), np.uint64)
@@ -198,7 +193,7 @@ class GpuDriver(Driver):
     def sub_group_bounds(self, limits: Limits) -> tuple[int, int]:
         return limits.sub_group_sizes[0], limits.sub_group_sizes[0]
 
-    @_in_context
+    @_beside_captures
     def compile(
         self, name: str, program: Program, parameters: Parameters, passing: Passing, limits: Limits
     ) -> Binary:
@@ -217,30 +212,76 @@ class GpuDriver(Driver):
 
     @_in_context
     def launch(self, dispatch: Dispatch, block: bytes) -> None:
-        api, (stream, *others) = self.api, dispatch.streams or (0,)
-        self.order([stream], others)
-        if dispatch.staged:
-            with self._stager.slot(len(block)) as slot:
-                assert isinstance(slot, _Slot)
-                if slot.stream != stream:
-                    api.stream_wait_event(stream, slot.event, 0)
-                ctypes.memmove(slot.host, block, len(block))
-                api.upload(slot.device, slot.host, len(block), stream)
-                self._enqueue(dispatch, slot.device.to_bytes(8, "little"), stream)
-                api.record_event(slot.event, stream)
-                slot.stream = stream
-        else:
+        stream, *others = dispatch.streams or (0,)
+        if others:
+            self._order([stream], others)
+        if not dispatch.staged:
             self._enqueue(dispatch, block, stream)
-        self.order(others, [stream])
+        elif self.is_capturing(stream):
+            pointer, owner = self.allocate(len(block))
+            self.upload(pointer, np.frombuffer(block, np.uint8))
+            self._in_graphs.append(owner)
+            self._enqueue(dispatch, pointer.to_bytes(WORD, "little"), stream)
+        else:
+            self._stage(dispatch, block, stream)
+        if others:
+            self._order(others, [stream])
 
     def _enqueue(self, dispatch: Dispatch, block: bytes, stream: int) -> None:
         extra = (ctypes.c_size_t * 6)(
-            _BUFFER_POINTER, 0, _BUFFER_SIZE, 0, self.api.vendor.launch_end, len(block)
+            gpu_launch.BUFFER_POINTER, 0, gpu_launch.BUFFER_SIZE, 0, self.api.vendor.launch_end, len(block)
         )
         extra[1], extra[3] = id(block) + bytes.__basicsize__ - 1, ctypes.addressof(extra) + 40
         self.api.launch(
             dispatch.binary.handle, *dispatch.groups, *dispatch.group_size, 0, stream, None, extra
         )
+
+    @cached_property
+    def _job_header(self) -> tuple[int, ...]:
+        calls = map(self.api.address, gpu_launch.CALLS)
+        return *calls, self.context, self.api.vendor.launch_end, ctypes.addressof(self.forked)
+
+    def _job(self, dispatch: Dispatch, stream: int, nbytes: int) -> tuple[int, ...]:
+        return (
+            *self._job_header,
+            dispatch.binary.handle,
+            stream,
+            nbytes,
+            *dispatch.groups,
+            *dispatch.group_size,
+        )
+
+    def _stage(self, dispatch: Dispatch, block: bytes, stream: int) -> None:
+        launcher, job = gpu_launch.staged_launcher(), self._job(dispatch, stream, WORD)
+        with self._stager.lock:
+            slot = self._stager.take(len(block))
+            if slot.stream != stream:
+                self.api.stream_wait_event(stream, slot.event, 0)
+                slot.stream = stream
+            error = launcher(
+                block, gpu_launch.pack_staged_job(*job, slot.host, slot.device, slot.event, len(block))
+            )
+        if error:
+            raise self.api.failure("launch", error)
+
+    def native_launch(self, dispatch: Dispatch, block_bytes: int) -> NativeLaunch | None:
+        from ndrange.backends.cpu.jit import native
+
+        if dispatch.staged or len(dispatch.streams) > 1:
+            return None
+        (stream,) = dispatch.streams or (0,)
+        job = np.array(self._job(dispatch, stream, block_bytes), np.uint64)
+        return NativeLaunch(native(gpu_launch.direct), job.ctypes.data, job)
+
+    # ---- streams
+
+    def is_capturing(self, stream: int) -> bool:
+        return bool(stream) and self._is_capturing(stream)
+
+    @_in_context
+    def _is_capturing(self, stream: int) -> bool:
+        self.api.is_capturing(stream, ctypes.byref(status := ctypes.c_int()))
+        return bool(status.value)
 
     def order(self, later: Sequence[int], earlier: Sequence[int]) -> None:
         if later and earlier:
@@ -249,28 +290,37 @@ class GpuDriver(Driver):
     @_in_context
     def _order(self, later: Sequence[int], earlier: Sequence[int]) -> None:
         for source in earlier:
-            event = self.api.create_event(gpu_api.EVENT_WITHOUT_TIMING)
-            self.api.record_event(event, source)
-            for stream in later:
-                self.api.stream_wait_event(stream, event, 0)
-            self.api.destroy_event(event)
+            # A dependence across the edge of a graph would spoil its recording.
+            is_recorded = self.is_capturing(source)
+            if waiting := [stream for stream in later if self.is_capturing(stream) == is_recorded]:
+                event = self.api.create_event(gpu_api.EVENT_WITHOUT_TIMING)
+                self.api.record_event(event, source)
+                for stream in waiting:
+                    self.api.stream_wait_event(stream, event, 0)
+                self.api.destroy_event(event)
 
-    def native_launch(self, dispatch: Dispatch, block_bytes: int) -> NativeLaunch | None:
-        from ndrange.backends.cpu.jit import native
+    @_in_context
+    def mark(self, stream: int = 0) -> _Owned:
+        event = _Owned(self, self.api.create_event(gpu_api.EVENT_WITH_TIMING), self._destroy_event)
+        self.api.record_event(event.handle, stream)
+        return event
 
-        if dispatch.staged or len(dispatch.streams) > 1:
-            return None
-        api, (stream,) = self.api, dispatch.streams or (0,)
-        job = (ctypes.c_size_t * (_GRID + 6))(
-            *(api.address("launch"), api.address("get_context"), self.context, api.vendor.launch_end),
-            *(dispatch.binary.handle, stream, block_bytes, ctypes.addressof(_forked)),
-            *dispatch.groups,
-            *dispatch.group_size,
-        )
-        return NativeLaunch(native(_native_launch), ctypes.addressof(job), job)
+    @_in_context
+    def _destroy_event(self, event: int) -> None:
+        self.api.destroy_event(event)
+
+    @_beside_captures
+    def is_past(self, mark: _Owned) -> bool:
+        return bool(self.query_event(mark.handle) != gpu_api.NOT_READY)
+
+    @_in_context
+    def seconds_between(self, start: _Owned, end: _Owned) -> float:
+        for mark in (start, end):
+            self.api.wait_for_event(mark.handle)
+        return float(self.api.milliseconds(start.handle, end.handle)) / 1000
 
     def wait(self) -> None:
-        if "context" in self.__dict__ and not _forked.value:
+        if "context" in self.__dict__ and not self.forked.value:
             self._wait()
 
     @_in_context
@@ -280,9 +330,10 @@ class GpuDriver(Driver):
 
 def gpu_drivers(vendor: Vendor) -> list[Driver]:
     api = Api(vendor)
-    api.init(0)
-    os.register_at_fork(after_in_child=lambda: setattr(_forked, "value", 1))
+    if error := api.unchecked("init")(0):
+        raise DeviceError(f"the driver found no GPU that it can use ({api.failure('init', error)})")
+    forked = ForkGuard()
     count = api.device_count()
     if not count:
         raise DeviceError("the driver found no GPU")
-    return [GpuDriver(api, ordinal) for ordinal in range(count)]
+    return [GpuDriver(api, ordinal, forked) for ordinal in range(count)]

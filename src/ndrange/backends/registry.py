@@ -8,7 +8,7 @@ from ndrange.core.errors import DeviceError
 from ndrange.core.locks import COMPILING
 
 # Each module has `drivers()`, which raises DeviceError to say what is missing.
-_MODULES = {"cpu": "cpu.driver", "cuda": "cuda", "opencl": "opencl", "debug": "debug.driver"}
+_MODULES = {"cpu": "cpu.driver", "cuda": "cuda", "hip": "hip", "opencl": "opencl", "debug": "debug.driver"}
 
 _found: dict[str, list[Device] | str] = {}
 _by_name: dict[str, Device] = {}

@@ -23,7 +23,9 @@ def _per_axis(numbers: Iterable[int]) -> str:
     return " x ".join(map(_count, numbers))
 
 
-def _size(size: int) -> str:
+def size_text(size: int) -> str:
+    if size >= 2**50:
+        return f"{_count(size)} B"
     for unit, name in ((2**30, "GiB"), (2**20, "MiB")):
         if size >= unit:
             return f"{size / unit:,.1f} {name}"
@@ -31,11 +33,11 @@ def _size(size: int) -> str:
 
 
 # Each limit goes under the name of its attribute, so that the table says what to type.
-_LIMITS: dict[str, Callable[[Any], str]] = {
+LIMITS: dict[str, Callable[[Any], str]] = {
     "compute_units": lambda device: _count(device.compute_units),
-    "memory_size": lambda device: _size(device.memory_size),
-    "local_mem_size": lambda device: _size(device.local_mem_size),
-    "max_parameter_size": lambda device: _size(device.max_parameter_size),
+    "memory_size": lambda device: size_text(device.memory_size),
+    "local_mem_size": lambda device: size_text(device.local_mem_size),
+    "max_parameter_size": lambda device: size_text(device.max_parameter_size),
     "max_work_group_size": lambda device: _count(device.max_work_group_size),
     "max_work_item_sizes(3)": lambda device: _per_axis(device.max_work_item_sizes(3)),
     "max_group_counts(3)": lambda device: _per_axis(device.max_group_counts(3)),
@@ -49,7 +51,7 @@ def devices() -> None:
     console = Console(markup=False, highlight=False)  # reasons hold brackets, as in ndrange[cuda]
     for device in nd.devices():
         table = Table(device.name, device.description)
-        for name, describe in _LIMITS.items():
+        for name, describe in LIMITS.items():
             table.add_row(name, describe(device))
         console.print(table)
     for backend, reason in nd.unavailable().items():

@@ -28,6 +28,7 @@ class Variant:
         tables: Collection[Any],
     ) -> None:
         self.name, self.regions, self.sharing, self.device = name, regions, sharing, device
+        self.schedule = schedule
         self.program: Program = schedule.build(regions.general, regions.inner, sharing, device.driver.target)
         if not device.has_float64:
             self.program = without_float64(self.program, device.name)

@@ -39,7 +39,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _native_launch(block: int, job_address: int) -> int:
-    """The block holds pointers or buffers, then values. The GIL keeps other threads off the kernel's arguments."""
+    """The block holds pointers or buffers, then values. The GIL guards the kernel's arguments."""
     job = memory(job_address)
     if memory(job[_FORKED])[0]:
         return Status.REFUSED
@@ -235,12 +235,9 @@ class OpenClDriver(Driver):
     def _launch(self, launcher: Any, dispatch: Dispatch, block: bytes) -> None:
         pointers = len(dispatch.parameters.pointers)
         if dispatch.staged or not self.has_pointers:
-            with self._stager.slot(len(block)) as slot:
-                assert isinstance(slot, _Slot)
-                ctypes.memmove(slot.host.ctypes.data, block, len(block))
-                slot.copied = cl.enqueue_copy(
-                    self.queue, slot.device, slot.host[: len(block)], is_blocking=False
-                )
+            slot = self._stager.take(len(block))
+            slot.host.data[: len(block)] = block
+            slot.copied = cl.enqueue_copy(self.queue, slot.device, slot.host[: len(block)], is_blocking=False)
             block = slot.argument + self.memory.reach(dispatch.binary.handle, block[: WORD * pointers])
             job = self._job(dispatch, 0, len(block) // WORD, 0)
         else:

@@ -37,7 +37,7 @@ class _Block:
 
 
 class Memory(ABC):
-    """Work runs in order, so a dropped block can be used again at once. The caller holds the driver's lock."""
+    """Work runs in order, so a dropped block can be reused at once. The caller holds the driver's lock."""
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue, self.context, self.device = queue, queue.context, queue.device

@@ -39,7 +39,8 @@ def print_c(
     fields = [printer.field(k, node) for k, node in enumerate(parameters.values)]
     fields += [f"u64 tables[{table_bytes // WORD}];"] * bool(table_bytes)
     arguments, prologue = _interface(program, parameters, dialect, staged, bool(fields))
-    bounds = dialect.bounds.format(size=program.group_size) if program.group_size else ""
+    bounds = dialect.resident_bounds if program.resident_groups else dialect.bounds
+    bounds = bounds.format(size=program.group_size, groups=program.resident_groups) * bool(program.group_size)
     if required_sub_group and printer.uses_sub_groups:
         bounds += dialect.required_sub_group.format(size=required_sub_group)
     types = {"f16": "unsigned short", "f32": "float"} | ({"f64": "double"} if printer.uses_float64 else {})
@@ -300,7 +301,11 @@ class _Printer:
         )
 
     def on_barrier(self, node: Node) -> None:
-        self.line(self.dialect.barrier + ";")
+        self.line(((node.attr and self.dialect.sub_group_barrier) or self.dialect.barrier) + ";")
+
+    def on_prefetch(self, node: Node, pointer: str) -> None:
+        if self.dialect.prefetch:
+            self.line(self.dialect.prefetch.format(f"{pointer} + {node.attr.displacement}") + ";")
 
     def on_fence(self, node: Node) -> None:
         self.line(self.dialect.fence + ";")

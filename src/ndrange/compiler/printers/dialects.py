@@ -27,6 +27,9 @@ class Dialect:
     float32: dict[str, str] = field(default_factory=dict)  # by name, where C's own is not correctly rounded
     alias: str = ""  # exempts a type from type-based alias analysis
     vector_names: dict[str, str] = field(default_factory=dict)  # of built-in vectors; others are structs
+    resident_bounds: str = ""  # takes {size} and {groups}
+    sub_group_barrier: str = ""  # a group's barrier stands in for it
+    prefetch: str = ""
     required_sub_group: str = ""  # takes {size}
     buffers: bool = False  # each pointer is a buffer argument, and its word holds an offset in it
 
@@ -40,6 +43,7 @@ CUDA = Dialect(
     long="long long",
     kernel='extern "C" __global__ void {bounds}{name}({parameters})',
     bounds="__launch_bounds__({size}) ",
+    resident_bounds="__launch_bounds__({size}, {groups}) ",
     by_value="const __grid_constant__",
     restrict="__restrict__",
     spaces={"global": "", "local": "", "private": ""},
@@ -51,7 +55,9 @@ CUDA = Dialect(
         "sub_group_size": "SUB_GROUP_SIZE",
     },
     barrier="__syncthreads()",
+    sub_group_barrier="__syncwarp()",
     fence="__threadfence()",
+    prefetch='asm volatile("prefetch.global.L2 [%0];" :: "l"({0}))',
     shuffle="shuffle({0}, {1})",
     # ptxas drops the wrap of a 16-bit negation when the result is then widened.
     negate_short="negate({0})",
@@ -86,15 +92,18 @@ CUDA = Dialect(
         ' asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0;"'
         ' " vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"'
         ' : "=r"(same) : "r"(x & bit)); all &= same; } return all; }',
-        "from_half(": '__device__ inline f32 from_half(f16 h) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); '
-        "return x; }",
-        "to_half(": '__device__ inline f16 to_half(f32 x) { f16 h; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); '
-        "return h; }",
+        "from_half(": "__device__ inline f32 from_half(f16 h) { f32 x;"
+        ' asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); return x; }',
+        "to_half(": "__device__ inline f16 to_half(f32 x) { f16 h;"
+        ' asm("cvt.rn.f16.f32 %0, %1;" : "=h"(h) : "f"(x)); return h; }',
     },
 )
 
 HIP = replace(
     CUDA,
+    resident_bounds=CUDA.bounds,
+    sub_group_barrier="",
+    prefetch="",
     by_value="const",
     threads=CUDA.threads | {"sub_group_size": "(SUB_GROUP_SIZE < warpSize ? SUB_GROUP_SIZE : warpSize)"},
     shuffle="__shfl({0}, {1}, SUB_GROUP_SIZE < warpSize ? SUB_GROUP_SIZE : warpSize)",
