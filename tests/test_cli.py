@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 import ndrange as nd
 from ndrange.cli import app
+from ndrange.core.cache import cached
 
 PLAIN = {"COLUMNS": "200", "FORCE_COLOR": None, "TTY_COMPATIBLE": None, "NO_COLOR": None}
 COLOUR = PLAIN | {"FORCE_COLOR": "1", "TERM": "xterm-256color", "COLORTERM": "truecolor"}
@@ -64,3 +65,54 @@ def test_demo_explains_a_missing_device(name):
     result = invoke("demo", "--device", name)
     assert result.exit_code == 1
     assert name.partition(":")[0] in result.output.lower()
+
+
+@pytest.mark.many_items
+def test_bench_checks_its_results(device):
+    result = invoke(
+        "bench", "--device", device.name, "--size", "30000", "--rounds", "3", "--dtype", "float32"
+    )
+    assert result.exit_code == 0, result.output
+    assert all(
+        name in result.output for name in ("copy", "mul", "add", "triad", "dot", "7-point, 31^3", "GB/s")
+    )
+
+
+def test_bench_fails_on_a_wrong_answer(monkeypatch):
+    bench = sys.modules["ndrange.cli.bench"]
+    monkeypatch.setattr(bench, "mul", nd.kernel(lambda i, b, c: None))
+    result = invoke("bench", "--device", "cpu", "--size", "1000", "--rounds", "3")
+    assert result.exit_code == 1 and "wrong" in result.output
+
+
+def test_bench_explains_a_size_past_the_memory():
+    result = invoke("bench", "--device", "cpu", "--size", str(10**15))
+    assert result.exit_code == 1 and "Error:" in result.output
+
+
+@pytest.mark.many_items
+def test_check_passes_and_describes_the_machine(device):
+    result = invoke("check", "--device", device.name)
+    assert result.exit_code == 0, result.output
+    assert all(text in result.output for text in ("numpy", "Python 3", device.description, "checks passed"))
+
+
+def test_check_reports_each_failure_and_carries_on(monkeypatch):
+    def wrong(device):
+        yield nd.zeros(2, device=device), 1
+
+    def right(device):
+        yield nd.zeros(2, device=device), 0
+
+    monkeypatch.setattr(sys.modules["ndrange.cli.check"], "SELF_TESTS", (wrong, right))
+    result = invoke("check", "--device", "cpu")
+    assert result.exit_code == 1
+    assert re.search(r"wrong +FAILED.*\n +right +ok", result.output) and "1 of 2" in result.output
+
+
+def test_cache_counts_and_clears(tmp_path, monkeypatch):
+    monkeypatch.setenv("NDRANGE_CACHE_DIR", str(tmp_path))
+    cached(("key",), lambda: b"code")
+    assert invoke("cache").output == f"{tmp_path}\n1 entries, 36 B of 512.0 MiB\n"
+    assert "0 entries" in invoke("cache", "--clear").output
+    assert not list(tmp_path.iterdir())

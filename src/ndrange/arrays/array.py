@@ -1,14 +1,13 @@
 """nd.Array: an array in a device's memory."""
 
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ndrange.arrays import elementwise
-from ndrange.backends import foreign
+from ndrange.backends import foreign, registry
 from ndrange.backends.allocation import new_array
 from ndrange.backends.device import Device
 from ndrange.core.errors import LaunchError
@@ -68,15 +67,7 @@ class Array(DeviceArray):
 
     def _shadow(self) -> NDArray[Any]:
         """A NumPy array at the device's address, for NumPy to do the geometry. It must never be read."""
-        data = self.pointer or 16, not self.geometry.writable
-        interface = {
-            "version": 3,
-            "data": data,
-            "shape": self.shape,
-            "strides": self.strides,
-            "typestr": f"|V{self.itemsize}",
-        }
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self)).view(self.dtype)
+        return cast(NDArray[Any], foreign.numpy_at(self.pointer, self.geometry, self))
 
     def _view(self, change: Callable[[], NDArray[Any]]) -> "Array":
         shadow = change()
@@ -142,6 +133,12 @@ class Array(DeviceArray):
     def copy(self) -> "Array":
         return self.astype(self.dtype)
 
+    __copy__ = copy
+
+    def __reduce__(self) -> Any:
+        """For `pickle` and `copy.deepcopy`: the elements, not the address."""
+        return _restored, (self.to_numpy(), self.device.name)
+
     def astype(self, dtype: Any) -> "Array":
         """A copy, converted as a kernel's store would."""
         check_dtype(np.dtype(dtype))
@@ -163,7 +160,7 @@ class Array(DeviceArray):
             raise ValueError("assignment destination is read-only")
         located = foreign.locate(value)
         if located is None or located.geometry.device.driver.on_host:
-            host = np.asarray(value, self.dtype)
+            host = host_array(value, target.dtype)
             if host.size == 1 and host.ndim <= target.ndim:
                 target = target.reshape(1) if not target.shape else target
                 elementwise.fill[target.shape](target=target, value=host.reshape(())[()])
@@ -178,7 +175,6 @@ class Array(DeviceArray):
         (low, high), (other_low, other_high) = target.geometry.span(), source.geometry.span()
         overlaps = other_low - high < target.pointer - source.pointer < other_high - low
         target._assign(source.copy() if overlaps else source)
-        self.device.driver.order([located.stream] * bool(located.stream), [0])
 
     def _assign(self, source: "Array") -> None:
         target = self.reshape(1) if not self.shape else self
@@ -244,8 +240,19 @@ def wrap(array: Any) -> Array:
         return array
     located = foreign.locate(array)
     assert located is not None
-    located.geometry.device.driver.order([0], [located.stream] * bool(located.stream))
-    return Array(located.pointer, located.geometry, array)
+    return Array(located.pointer, located.geometry, foreign.Loan(array, located))
+
+
+def host_array(x: Any, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    """`np.asarray`, which also knows DLPack and refuses to drop a mask."""
+    if any(cls.__name__ == "MaskedArray" for cls in type(x).__mro__):
+        raise TypeError("a MaskedArray would lose its mask: pass a.filled() or a.data")
+    view = None if isinstance(x, np.ndarray) else foreign.host_view(x)
+    return np.asarray(x if view is None else view, dtype, copy=copy)
+
+
+def _restored(host: NDArray[Any], device: str) -> Array:
+    return from_host(host, registry.device(device))
 
 
 def from_host(host: NDArray[Any], device: Device) -> Array:

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ndrange.arrays import elementwise
-from ndrange.arrays.array import Array, from_host, wrap
+from ndrange.arrays.array import Array, from_host, host_array, wrap
 from ndrange.backends import foreign, registry
 from ndrange.backends.allocation import new_array
+from ndrange.backends.debug.array import DebugArray
 from ndrange.backends.device import Device
 from ndrange.core.box import Point, as_point
 from ndrange.core.memory import check_dtype
@@ -22,32 +23,36 @@ def _is_on_host(x: Any) -> bool:
     return located is None or located.geometry.device.driver.on_host
 
 
-def _host_array(x: Any, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-    if isinstance(x, np.ma.MaskedArray):
-        raise TypeError("a MaskedArray would lose its mask: pass a.filled() or a.data")
-    return np.asarray(x, dtype, copy=copy)
+def _placed(host: NDArray[Any], device: Device) -> NDArray[Any]:
+    return host.view(DebugArray) if device.kind == "debug" else host
 
 
 def asarray(x: Any, dtype: Any = None, *, device: Where = None, copy: bool | None = None) -> Any:
-    """`x` on `device`, or where it is. With `copy=None` it is copied only if it must be, and with False never."""
-    source = _host_array(x, dtype, False if copy is False else None) if _is_on_host(x) else wrap(x)
-    here = source.device if isinstance(source, Array) else registry.device("cpu")
+    """`x` on `device`, or where it is. `copy=None` copies only if it must, and `copy=False` never does."""
+    source = host_array(x, dtype, False if copy is False else None) if _is_on_host(x) else wrap(x)
+    here = (
+        source.device
+        if isinstance(source, Array)
+        else registry.device("debug" if type(x) is DebugArray else "cpu")
+    )
     there = here if device is None else registry.device(device)
     moves = there.driver is not here.driver and not (there.driver.on_host and here.driver.on_host)
     converts = dtype is not None and source.dtype != dtype
     if copy is False and (moves or converts):
         raise ValueError(
-            f"a {source.dtype} array on {here} cannot get to {there} as {dtype or source.dtype} without a copy"
+            f"a {source.dtype} array on {here} needs a copy to be {dtype or source.dtype} on {there}"
         )
     if moves:
         host = np.asarray(source.to_numpy(), dtype) if isinstance(source, Array) else source
         return (
-            host
+            _placed(host, there)
             if there.driver.on_host
             else from_host(host.astype(host.dtype.newbyteorder("="), copy=False), there)
         )
     if not isinstance(source, Array):
-        return source.copy(order="K") if copy else source
+        if type(x) is DebugArray and there.kind == "debug" and not copy and x.dtype == source.dtype:
+            return x
+        return _placed(source.copy(order="K") if copy else source, there)
     if there != here:
         source = Array(source.pointer, source.geometry._replace(device=there), source.owner)
     return source.astype(dtype or source.dtype) if copy or converts else source
@@ -55,7 +60,7 @@ def asarray(x: Any, dtype: Any = None, *, device: Where = None, copy: bool | Non
 
 def to_numpy(x: Any) -> NDArray[Any]:
     """A copy on the host, once the work that writes `x` is done."""
-    return _host_array(x).copy(order="K") if _is_on_host(x) else wrap(x).to_numpy()
+    return host_array(x).copy(order="K") if _is_on_host(x) else wrap(x).to_numpy()
 
 
 def empty(shape: Point, dtype: Any = np.float64, *, device: Where = None) -> Any:
@@ -75,7 +80,7 @@ def full(shape: Point, fill_value: Any, dtype: Any = None, *, device: Where = No
 def zeros(shape: Point, dtype: Any = np.float64, *, device: Where = None) -> Any:
     result = empty(shape, dtype, device=device)
     if not isinstance(result, Array):
-        return np.zeros(result.shape, result.dtype)
+        return _placed(np.zeros(result.shape, result.dtype), registry.device(device or "cpu"))
     result.reshape(-1).view(np.uint8)[...] = 0
     return result
 
@@ -102,7 +107,7 @@ def zeros_like(x: Any, dtype: Any = None, *, device: Where = None) -> Any:
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Where = None) -> Any:
     """As `np.arange`."""
     if registry.device(device or "cpu").driver.on_host:
-        return np.arange(start, stop, step, dtype)
+        return _placed(np.arange(start, stop, step, dtype), registry.device(device or "cpu"))
     if stop is None:
         start, stop = 0, start
     is_whole = all(isinstance(x, int | np.integer) for x in (start, stop, step))

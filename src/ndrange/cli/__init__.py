@@ -2,6 +2,9 @@
 
 import typer
 
+from ndrange.cli.bench import bench
+from ndrange.cli.cache import cache
+from ndrange.cli.check import check
 from ndrange.cli.demo import demo
 from ndrange.cli.devices import devices
 
@@ -10,5 +13,5 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
 )
-app.command()(demo)
-app.command()(devices)
+for command in (demo, devices, bench, check, cache):
+    app.command()(command)

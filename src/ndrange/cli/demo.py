@@ -2,16 +2,16 @@
 
 import math
 import time
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-import typer
 from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 from rich.text import Text
 
 import ndrange as nd
+from ndrange.cli.common import DeviceOption, chosen_device, fail, reported_errors
 
 CELLS = 32
 TIME_STEP = 1e-5
@@ -74,27 +74,15 @@ def _shaded_picture(level: NDArray[np.float64]) -> Text:
     return Text("\n".join("".join(shades[shade] for shade in row) for row in rows))
 
 
-def _best_device() -> Any:
-    present = nd.devices()
-    return next((device for device in present if device.kind == "gpu"), present[0])
-
-
-def demo(
-    device: Annotated[
-        str | None, typer.Option(help="A name from `ndrange devices`.", show_default="a GPU, or else the CPU")
-    ] = None,
-) -> None:
+def demo(device: DeviceOption = None) -> None:
     """Solve the heat equation, check it against the known answer, and draw it."""
     console = Console(markup=False, highlight=False)
-    try:
-        chosen = _best_device() if device is None else nd.device(device)
+    with reported_errors():
+        chosen = chosen_device(device)
         console.print(
             f"Heat equation: {CELLS}^3 cells, {STEPS:,} steps, on {chosen.name} ({chosen.description})"
         )
         phi, seconds = _solve(chosen, console)
-    except (nd.DeviceError, nd.CompileError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
 
     draw = _picture if console.color_system and not console.no_color else _shaded_picture
     plane = phi[:, :, CELLS // 2]
@@ -106,5 +94,4 @@ def demo(
     speed = phi.size * STEPS / seconds / 1e6
     console.print(f"Speed: {seconds / STEPS * 1e6:,.1f} µs a step, {speed:,.0f} million cells/s")
     if not relative_error < TOLERANCE:
-        typer.echo(f"Error: the result is wrong; it should be within {TOLERANCE:.0e}.", err=True)
-        raise typer.Exit(1)
+        fail(f"the result is wrong; it should be within {TOLERANCE:.0e}.")

@@ -41,6 +41,11 @@ class Kernel:
             f"a kernel needs a space: write {name}[n](...), or {name}.python_function(i, ...) for one item"
         )
 
+    def __reduce__(self) -> Any:
+        from ndrange.kernel.pickling import reduce_kernel
+
+        return reduce_kernel(self.python_function)
+
     def __repr__(self) -> str:
         return f"<kernel {self.python_function.__qualname__}>"
 

@@ -2,11 +2,17 @@
 
 from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
-from ndrange.backends import registry
+from ndrange.backends import borrowing, registry
+from ndrange.backends.debug.array import DebugArray
 from ndrange.backends.device import Device
+from ndrange.backends.foreign import Borrowed
+from ndrange.compiler.frontend import kinds, source
+from ndrange.compiler.frontend.inputs import MAX_NESTING, MAX_UNPACKED
 from ndrange.core.errors import LaunchError
 from ndrange.core.space import Groups, Space
+from ndrange.kernel import call
 from ndrange.kernel.binding import Binding
 from ndrange.kernel.call import Call, arrange, new_results
 from ndrange.kernel.explanation import Explanation, explain
@@ -15,12 +21,29 @@ from ndrange.kernel.lazy import Lazy
 from ndrange.kernel.specialisation import Locator, traces_of
 
 _MAX_REPLAYS = 6
+_recorded: "WeakSet[Launch]" = WeakSet()
+
+
+def forget_replays() -> None:
+    """Send the next call of every launch down the general path, where a profile sees it."""
+    for launch in list(_recorded):
+        launch._replays, launch._calls = (), 0
+
+
+def _holds_debug_array(values: Any, depth: int = 0) -> bool:
+    for value in values:
+        if type(value) is DebugArray:
+            return True
+        members = kinds.members(value) if depth < MAX_NESTING else None
+        if members and _holds_debug_array(members[1][:MAX_UNPACKED], depth + 1):
+            return True
+    return False
 
 
 class Launch:
     """What `kernel[space]` gives. It can be kept and called any number of times."""
 
-    __slots__ = ("_calls", "_on", "_replays", "device", "function", "space")
+    __slots__ = ("__weakref__", "_calls", "_on", "_replays", "device", "function", "space")
 
     def __init__(self, function: FunctionType, space: Space | Groups, device: Device | None = None) -> None:
         self.function = function
@@ -54,18 +77,32 @@ class Launch:
         binding = self._bind(self.space, args, kwargs)
         return binding, Call(binding) if self.space.size else None
 
+    def is_debugged(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Whether a call runs the Python function itself. ndrange's own kernels are always compiled."""
+        if source.is_library(self.function):
+            return False
+        return self.device.kind == "debug" if self.device else _holds_debug_array((*args, *kwargs.values()))
+
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.is_debugged(args, kwargs):
+            from ndrange.kernel import debugging
+
+            return debugging.run(self.function, self.space, self.device, args, kwargs)
         binding, made = self.prepare(args, kwargs)
         if made is None:
             return arrange(binding.special.trace.results, iter(new_results(binding)))
         result = made.run()
+        borrowed = [each.located for each in binding.arrays if type(each.located) is Borrowed]
+        if borrowed and not binding.device.driver.on_host:
+            borrowing.hold(binding.device.driver, binding.streams()[0], borrowed)
         self._calls += 1
         # Calls that never repeat should not keep paying for recordings.
-        if 1 < self._calls < 32 or self._calls % 8 == 0:
+        if (1 < self._calls < 32 or self._calls % 8 == 0) and not call.observers:
             from ndrange.kernel.replay import record
 
             if replay := record(made):
                 self._replays = (replay, *self._replays[: _MAX_REPLAYS - 1])
+                _recorded.add(self)
         return result
 
     def on(self, device: Device | str) -> "Launch":
@@ -89,6 +126,11 @@ class Launch:
         from ndrange.kernel.iteration import iterate
 
         return iterate(self, steps, new, old, args, kwargs)
+
+    def __reduce__(self) -> Any:
+        from ndrange.kernel.pickling import reduce_launch
+
+        return reduce_launch(self)
 
     def __repr__(self) -> str:
         return f"<launch {self.function.__name__}{self.space!r}{f' on {self.device}' if self.device else ''}>"

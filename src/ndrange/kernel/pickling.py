@@ -1,10 +1,12 @@
 """Kernels and launches for other processes, which compile them again or find them in the disk cache."""
 
+import io
 import linecache
+import marshal
 import os
 import pickle
 import pkgutil
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from ndrange.backends import registry
@@ -24,13 +26,26 @@ def reduce_kernel(function: FunctionType) -> Any:
         found = None
     if getattr(found, "python_function", found) is function:
         return _by_name, (name,)
+    return _by_value, _with_sources(function)
+
+
+def _with_sources(function: FunctionType) -> tuple[bytes, dict[str, Any]]:
+    """The pickled function, and the text of each cell that holds it or one of its helpers."""
     import cloudpickle
 
-    # Cells of a notebook have no file, and any of them may hold a helper.
-    cells = {
-        name: entry for name, entry in linecache.cache.copy().items() if len(entry) > 1 and entry[1] is None
-    }
-    return _by_value, (cloudpickle.dumps(function), {} if os.path.exists(file) else cells)
+    sources = {}
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, obj: Any) -> Any:
+            if not isinstance(obj, CodeType):
+                return super().reducer_override(obj)
+            file = obj.co_filename
+            if not os.path.exists(file) and (lines := linecache.getlines(file)):
+                sources[file] = sum(map(len, lines)), None, lines, file
+            return marshal.loads, (marshal.dumps(obj),)  # cloudpickle itself would drop the file's name
+
+    Pickler(pickled := io.BytesIO()).dump(function)
+    return pickled.getvalue(), sources
 
 
 def _by_name(name: str) -> Kernel:

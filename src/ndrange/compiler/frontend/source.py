@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import inspect
 import linecache
 import os
 import time
@@ -18,6 +19,7 @@ Definition = ast.FunctionDef | ast.Lambda
 
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 _STARTED = time.time()
+_PROMPTS = ("<string>", "<stdin", "<python-input")
 _OWN_SCOPE = (ast.FunctionDef, ast.Lambda, ast.GeneratorExp, ast.ListComp)
 
 
@@ -36,7 +38,9 @@ def definition(function: FunctionType) -> Definition:
     file = code.co_filename
     where = Location(file, code.co_firstlineno)
     text = "".join(linecache.getlines(file, function.__globals__))
-    if text and not _is_current(code, file, text):
+    if file.startswith(_PROMPTS):
+        text = _typed_at_prompt(function)
+    elif text and not _is_current(code, file, text):
         linecache.checkcache(file)
         text = "".join(linecache.getlines(file, function.__globals__))
         if not _is_current(code, file, text):
@@ -46,15 +50,24 @@ def definition(function: FunctionType) -> Definition:
     node = _find(code, text) if text else None
     if node is None:
         raise CompileError(
-            f"the source of {code.co_name} cannot be found: define it in a .py file or in IPython or Jupyter, "
-            "not at the plain prompt or by exec",
+            f"the source of {code.co_name} cannot be found: define it in a .py file, in IPython or Jupyter, "
+            "or at the prompt of Python 3.13 or later, and not by exec",
             where,
         )
     return node
 
 
+def _typed_at_prompt(function: FunctionType) -> str:
+    """Python keeps this from 3.13 on. Many texts share one name, so the text must give the same code."""
+    try:
+        text = "".join(inspect.findsource(function)[0])
+    except OSError:
+        return ""
+    return text if function.__code__ in _code_objects(text) else ""
+
+
 def _is_current(code: CodeType, file: str, text: str) -> bool:
-    """Whether `text` is what `code` was compiled from. Only a file edited in this process's life may not be."""
+    """Whether `code` was compiled from `text`. Only a file edited in this process's life may differ."""
     if not os.path.exists(file) or os.path.getmtime(file) < _STARTED:
         return True
     if any(name.startswith("@py") for name in code.co_names):  # pytest rewrote its asserts

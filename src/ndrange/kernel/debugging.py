@@ -1,0 +1,70 @@
+"""Launches on the debug device. They are compiled first, so that the same code is refused."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from ndrange.backends import registry
+from ndrange.backends.debug import numbers
+from ndrange.backends.debug.items import run_items
+from ndrange.backends.debug.rewriting import Rewriter
+from ndrange.backends.debug.typings import Typist
+from ndrange.backends.device import Device
+from ndrange.compiler.frontend.inputs import History
+from ndrange.compiler.frontend.trace import trace_with
+from ndrange.core.locks import COMPILING
+from ndrange.core.space import Form, Groups, Space
+from ndrange.kernel.binding import Binding
+from ndrange.kernel.call import Call, arrange, new_results
+from ndrange.kernel.grouping import prepare_groups
+from ndrange.kernel.specialisation import Locator, Specialisation
+
+_MAX_TRACES = 16
+
+
+class _Debugged(Specialisation):
+    rewriter: Rewriter
+
+
+@functools.lru_cache(maxsize=256)
+def _traces(code: CodeType, identity: int, form: Form) -> tuple[History, list[_Debugged]]:
+    return History(), []
+
+
+def _bind(function: FunctionType, device: Device, args: Any, kwargs: Any, space: Space) -> Binding:
+    locator = Locator()
+    history, known = _traces(function.__code__, id(function.__code__), space.form)
+    with COMPILING:
+        special = next((s for s in known if s.match(function, args, kwargs, locator) is not None), None)
+        if special is None:
+            typist = Typist(locator, history)
+            special = _Debugged(trace_with(typist, function, space.form, args, kwargs), function.__name__)
+            special.rewriter = Rewriter(typist.types())
+            known[:] = special, *known[: _MAX_TRACES - 1]
+    return Binding(special, special.match(function, args, kwargs, locator), locator, space, device)
+
+
+def run(function: FunctionType, space: Space | Groups, named: Device | None, args: Any, kwargs: Any) -> Any:
+    device = named or registry.device("debug")
+    bind = functools.partial(_bind, function, device, args, kwargs)
+    if isinstance(space, Groups):
+        binding, _ = prepare_groups(space, device, args, bind)
+    elif (binding := bind(space)).space.size:
+        Call(binding)
+    special, axes = binding.special, binding.space.axes
+    assert isinstance(special, _Debugged)
+    rewritten, results = special.rewriter(function), new_results(binding)
+    items = run_items(
+        lambda *index: rewritten(*index, *args, **kwargs), binding.space, "barrier" in special.body.ops
+    )
+    for item in items:
+        position = tuple(axis.index(index) for axis, index in zip(axes, item.index))
+        for array, value in zip(results, _flattened([item.result])):
+            array[position] = numbers.stored(value, array.dtype) if numbers.is_number(value) else value
+    return arrange(special.trace.results, iter(results))
+
+
+def _flattened(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        yield from _flattened(value) if isinstance(value, tuple | list) else (value,)

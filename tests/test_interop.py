@@ -1,0 +1,130 @@
+"""Host arrays as people really hold them: each gives the result of a clean one, or is refused by name."""
+
+import array
+import ctypes
+import mmap
+
+import numpy as np
+import pytest
+
+import ndrange as nd
+from tests.helpers import assert_same
+from tests.producers import OnlyDLPack
+
+REPEATS = 4  # enough to reach the recorded path
+
+
+@nd.kernel
+def double(i, out, x):
+    out[i] = 2 * x[i]
+
+
+@nd.kernel
+def double_2d(i, j, out, x):
+    out[i, j] = 2 * x[i, j]
+
+
+class OldDLPack(OnlyDLPack):
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__(stream=stream)
+
+
+def in_mmap(values):
+    memory = mmap.mmap(-1, values.nbytes)
+    memory.write(values.tobytes())
+    return memoryview(memory).cast("d")
+
+
+HOLDERS = {
+    "array.array": lambda values: array.array("d", values),
+    "ctypes": lambda values: (ctypes.c_double * len(values))(*values),
+    "mmap": in_mmap,
+    "strided memoryview": lambda values: memoryview(np.repeat(values, 2))[::2],
+    "DLPack": OnlyDLPack,
+    "DLPack before version 1": OldDLPack,
+    "PyTorch": lambda values: pytest.importorskip("torch").tensor(values),
+}
+
+
+@pytest.mark.parametrize("where", ["cpu", "debug"])
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_other_host_arrays_are_used_in_place(holder, where):
+    for k in range(REPEATS):
+        out, x = HOLDERS[holder](np.zeros(5)), HOLDERS[holder](np.arange(5.0) + k)
+        double[5].on(where)(out, x)
+        assert_same(nd.to_numpy(out), 2 * (np.arange(5.0) + k))
+    nd.asarray(out)[0] = -1
+    assert nd.to_numpy(out)[0] == -1
+
+
+def test_a_bytearray_is_an_array_of_bytes():
+    out = bytearray(3)
+    double[3](out, memoryview(b"\x01\x02\xff"))
+    assert out == b"\x02\x04\xfe"
+
+
+def test_memory_mapped_files(tmp_path, device):
+    values = np.arange(12.0).reshape(3, 4)
+    np.save(tmp_path / "x.npy", np.asfortranarray(values))
+    x = np.load(tmp_path / "x.npy", mmap_mode="r")
+    out = nd.empty((3, 4), device=device)
+    double_2d[3, 4](out, nd.asarray(x, device=device))
+    assert_same(out, 2 * values)
+
+    mapped = np.memmap(tmp_path / "out", "f8", "w+", offset=3, shape=(3, 4))
+    double_2d[3, 4](mapped, x)
+    mapped.flush()
+    assert_same(np.fromfile(tmp_path / "out", offset=3).reshape(3, 4), 2 * values)
+    with pytest.raises(ValueError, match="out is read-only"):
+        double_2d[3, 4](x, values)
+
+
+class Flagged(np.ma.MaskedArray):
+    pass
+
+
+REFUSED = {
+    "MaskedArray": lambda: np.ma.array([1.0, 2.0], mask=[0, 1]),
+    "Flagged": lambda: np.ma.array([1.0, 2.0]).view(Flagged),
+    "dtype object": lambda: np.array([1.0, 2.0], object),
+    "byte order": lambda: np.ones(2, np.dtype("f8").newbyteorder()),
+    "datetime64": lambda: np.zeros(2, "M8[s]"),
+    "gradients": lambda: pytest.importorskip("torch").ones(2, dtype=float, requires_grad=True),
+    "meta": lambda: pytest.importorskip("torch").ones(2, dtype=float, device="meta"),
+    "sparse": lambda: pytest.importorskip("torch").ones(2, dtype=float).to_sparse(),
+    "bfloat16": lambda: pytest.importorskip("torch").ones(2).bfloat16(),
+    "negated": lambda: pytest.importorskip("torch").ones(2, dtype=complex)._neg_view().real,
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_an_array_that_would_be_misread_is_refused_even_after_good_launches(cause):
+    bad, out = REFUSED[cause](), np.zeros(2)
+    for _ in range(REPEATS):
+        double[2](out, np.ones(2) if isinstance(bad, np.ndarray) else HOLDERS["PyTorch"](np.ones(2)))
+    with pytest.raises(TypeError, match=cause):
+        double[2](out, bad)
+
+
+def test_a_mask_is_never_dropped_on_the_way_to_a_device(device):
+    with pytest.raises(TypeError, match="mask"):
+        nd.asarray(REFUSED["Flagged"](), device=device)
+
+
+def test_a_list_can_be_read_but_is_no_output():
+    out = np.zeros(2)
+    double[2](out, [1.0, 2.0])
+    assert_same(out, [2, 4])
+    with pytest.raises(nd.CompileError, match="list cannot be changed"):
+        double[2]([0.0, 0.0], out)
+
+
+def test_a_parameter_is_taken_only_while_gradients_are_off():
+    torch = pytest.importorskip("torch")
+    out, weights = torch.zeros(2), torch.nn.Parameter(torch.ones(2))
+    with torch.no_grad():
+        for _ in range(REPEATS):
+            double[2](out, weights)
+    assert out.tolist() == [2, 2]
+    with pytest.raises(TypeError, match="detach"):
+        double[2](out, weights)
