@@ -7,11 +7,10 @@ from typing import Any
 from ndrange.backends import foreign, registry
 from ndrange.backends.device import Device
 from ndrange.compiler.schedule.groups import local_bytes
-from ndrange.core.errors import LaunchError
 from ndrange.core.space import GroupForm, Groups, Space
 from ndrange.kernel.binding import Binding
 from ndrange.kernel.call import Call
-from ndrange.planning.groups import candidate_sizes
+from ndrange.planning.groups import GroupTooLarge, candidate_sizes
 
 
 def prepare_groups(
@@ -48,4 +47,4 @@ def prepare_groups(
                 f"the kernel needs {needed} bytes of local memory, past the limit of {device.local_mem_size}"
             )
         else:
-            raise LaunchError(f"{refusal} on {device.name}")
+            raise GroupTooLarge(f"{refusal} on {device.name}")

@@ -36,5 +36,16 @@ def from_parts(like: Any, parts: Any) -> Any:
 
 
 def settled(value: Any, op: Any) -> Any:
-    """`value`, promoted to the types that folding with `op` ends up with. Plain Python promotes as it goes."""
+    """`value`, promoted to the types that folding with `op` ends up with. Python promotes as it goes."""
     return value
+
+
+def put(arrays: Any, at: int, value: Any) -> None:
+    """Store a value in one array for each of its parts."""
+    for target, part in zip(arrays, parts_of(value)):
+        target[at] = part
+
+
+def get(arrays: Any, at: int, like: Any) -> Any:
+    """The inverse of `put`, for a value with the types of `like`."""
+    return from_parts(like, tuple(source[at] for source in arrays))

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ndrange.language import cooperation, subgroup
-from ndrange.language.aggregates import from_parts, parts_of, settled
+from ndrange.language.aggregates import get, parts_of, put
 from ndrange.language.cooperation import barrier
+from ndrange.language.exchange import across_sub_groups
 
 __all__ = ["all", "any", "array", "barrier", "broadcast", "count", "id", "local_id", "reduce", "scan", "size"]
 
@@ -40,15 +41,6 @@ def array(shape: Any, dtype: Any = np.float64) -> Any:
     return cooperation.local_array(shape, dtype)
 
 
-def _put(arrays: Any, at: int, x: Any) -> None:
-    for target, part in zip(arrays, parts_of(x)):
-        target[at] = part
-
-
-def _get(arrays: Any, at: int, like: Any) -> Any:
-    return from_parts(like, tuple(source[at] for source in arrays))
-
-
 def broadcast(x: Any, item: Any = 0) -> Any:
     """The `x` of one item, named by its local ids or by its position counting along the last axis first."""
     position = 0
@@ -62,53 +54,23 @@ def broadcast(x: Any, item: Any = 0) -> Any:
         position = position * extent + local
     arrays = cooperation.exchange_arrays(parts_of(x), 1)
     if subgroup.rank() == position:
-        _put(arrays, 0, x)
+        put(arrays, 0, x)
     barrier()
-    result = _get(arrays, 0, x)
+    result = get(arrays, 0, x)
     barrier()
     return result
-
-
-def _scan_sub_groups(x: Any, op: Any) -> tuple[Any, Any]:
-    """The scan within this sub-group, and local arrays with the running total after each sub-group."""
-    x = subgroup.scan(x, op)
-    width, lane, total = subgroup.size(), subgroup.lane(), subgroup.count()
-    smallest = cooperation.sub_group_bounds()[0]
-    totals = cooperation.exchange_arrays(parts_of(x), (subgroup.group_items() + smallest - 1) // smallest)
-    if lane == subgroup.present() - 1:
-        _put(totals, subgroup.id(), x)
-    barrier()
-    if subgroup.id() == 0:
-        carry, first = x, 0
-        while first < total:
-            lanes = min(total - first, width)
-            value = _get(totals, first + lane, x) if lane < lanes else x
-            if first > 0 and lane == 0:
-                value = op(carry, value)
-            value = subgroup.scan_first(value, op, lanes)
-            if lane < lanes:
-                _put(totals, first + lane, value)
-            carry = subgroup.take(value, lanes - 1)
-            first += width
-    barrier()
-    return x, totals
 
 
 def scan(x: Any, op: Any) -> Any:
     """The fold of the items from the first to this one."""
-    x, totals = _scan_sub_groups(settled(x, op), op)
-    if subgroup.id() > 0:
-        x = op(_get(totals, subgroup.id() - 1, x), x)
-    barrier()
-    return x
+    x = subgroup.scan(x, op)
+    before = across_sub_groups(subgroup.take(x, subgroup.present() - 1), op, subgroup.count())[0]
+    return op(before, x) if subgroup.id() > 0 else x
 
 
 def reduce(x: Any, op: Any) -> Any:
     """The fold of all the items, given to each."""
-    x, totals = _scan_sub_groups(settled(x, op), op)
-    result = _get(totals, subgroup.count() - 1, x)
-    barrier()
-    return result
+    return across_sub_groups(subgroup.reduce(x, op), op, subgroup.count())[1]
 
 
 def any(p: Any) -> bool:

@@ -45,6 +45,8 @@ def present() -> int:
     """How many items this sub-group holds."""
     if group_items() % cooperation.sub_group_bounds()[1] == 0:
         return size()
+    if group_items() <= cooperation.sub_group_bounds()[0]:
+        return group_items()
     return min(size(), group_items() - id() * size())
 
 
@@ -64,7 +66,7 @@ def shuffle(x: Any, lane: int) -> Any:
 def scan_first(x: Any, op: Any, lanes: int) -> Any:
     """The inclusive scan of the first `lanes` lanes. `op` never sees the values of the others."""
     me = lane()
-    for level in range((cooperation.sub_group_bounds()[1] - 1).bit_length()):
+    for level in range((min(cooperation.sub_group_bounds()[1], group_items()) - 1).bit_length()):
         distance = 1 << level
         if distance < size():
             before = take(x, max(me - distance, 0))

@@ -16,6 +16,10 @@ from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 _DEFAULT_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
 
+class GroupTooLarge(LaunchError):
+    """A smaller group might run."""
+
+
 def candidate_sizes(ndim: int, limits: Limits) -> Iterator[tuple[int, ...]]:
     """Group shapes within a device's limits, largest first. A compiled kernel may allow only a later one."""
     size = list(map(min, _DEFAULT_SIZES[ndim], limits.max_work_item_sizes[:ndim][::-1]))
@@ -33,12 +37,12 @@ def hardware_shape(size: tuple[int, ...], limits: Limits) -> tuple[int, int, int
     total, (x_limit, y_limit, z_limit) = math.prod(size), limits.max_work_item_sizes
     most = min(limits.max_work_group_size, limits.kernel_max_group_size, limits.max_items_per_launch)
     if total > most:
-        raise LaunchError(f"a group of {total} items is past this kernel's limit of {most} on this device")
+        raise GroupTooLarge(f"a group of {total} items is past this kernel's limit of {most} on this device")
     for x in range(min(total, x_limit), 0, -1):
         for y in range(min(total // x, y_limit), 0, -1) if total % x == 0 else ():
             if total // x % y == 0 and total // x // y <= z_limit:
                 return x, y, total // x // y
-    raise LaunchError(
+    raise GroupTooLarge(
         f"a group of {size} does not fit the limits of {limits.max_work_item_sizes[::-1]} per axis"
     )
 

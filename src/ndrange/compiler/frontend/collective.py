@@ -10,15 +10,13 @@ from ndrange.compiler.frontend.context import Context
 from ndrange.compiler.frontend.conversions import index_of
 from ndrange.compiler.frontend.flow import Flow
 from ndrange.compiler.frontend.primitives import constant_shape
-from ndrange.compiler.frontend.sequences import usable
-from ndrange.compiler.frontend.values import Number, View, describe, is_number, python_int
+from ndrange.compiler.frontend.tiles import TILES, numeric_shape
+from ndrange.compiler.frontend.values import Number, View, python_int
 from ndrange.compiler.ir.nodes import Node, const, param, thread
 from ndrange.compiler.ir.types import F16, I32, LOCAL, U16, U32, U64
 from ndrange.core.errors import CompileError
 from ndrange.core.space import GroupForm
 from ndrange.language import aggregates, cooperation
-
-_EVERYTHING = 2**63  # a serial that every value predates
 
 
 def _form(cx: Context) -> GroupForm:
@@ -77,34 +75,15 @@ def _shuffle(cx: Context, part: Number, lane: Any) -> Number:
     return Number(part.dtype, (node,))
 
 
-def _shape(*values: Any) -> Any:
-    def require_numbers(shape: Any) -> None:
-        if isinstance(shape, joins.Aggregate):
-            for item in shape.items:
-                require_numbers(item)
-        elif not isinstance(shape, joins.NumberShape):
-            value = (
-                usable(shape.value, "the value being combined")
-                if isinstance(shape, joins.Fixed)
-                else values[0]
-            )
-            assert not is_number(value)
-            raise CompileError(f"only numbers and tuples of them can be combined, not {describe(value)}")
-
-    shape = joins.common_shape(values, _EVERYTHING, numbers_vary=True)
-    require_numbers(shape)
-    return shape
-
-
 def _parts_of(cx: Context, value: Any) -> tuple[Number, ...]:
-    return tuple(Number(node.type.dtype, (node,)) for node in joins.flatten(cx, value, _shape(value)))
+    return tuple(Number(node.type.dtype, (node,)) for node in joins.flatten(cx, value, numeric_shape(value)))
 
 
 def _settled(cx: Flow, value: Any, op: Any) -> Any:
     for _ in range(3):
         with cx.attempt():
-            shape = _shape(value, cx.call(op, [value, value], {}))
-        is_stable = shape == _shape(value)
+            shape = numeric_shape(value, cx.call(op, [value, value], {}))
+        is_stable = shape == numeric_shape(value)
         value = joins.rebuild(shape, iter(joins.flatten(cx, value, shape)))
         if is_stable:
             break
@@ -112,6 +91,7 @@ def _settled(cx: Flow, value: Any, op: Any) -> Any:
 
 
 COLLECTIVE: dict[Any, Callable[..., Any]] = {
+    **TILES,
     cooperation.group_shape: lambda cx: tuple(map(python_int, _form(cx).size)),
     cooperation.group_counts: _per_axis(lambda axis: param("groups", axis)),
     cooperation.group_ids: _per_axis(lambda axis: thread("group", axis)),
@@ -124,6 +104,8 @@ COLLECTIVE: dict[Any, Callable[..., Any]] = {
     cooperation.sub_group_bounds: lambda cx: _form(cx).sub_groups,
     cooperation.shuffle_part: _shuffle,
     aggregates.parts_of: _parts_of,
-    aggregates.from_parts: lambda cx, like, parts: joins.rebuild(_shape(like), (part.node for part in parts)),
+    aggregates.from_parts: lambda cx, like, parts: joins.rebuild(
+        numeric_shape(like), (part.node for part in parts)
+    ),
     aggregates.settled: _settled,
 }

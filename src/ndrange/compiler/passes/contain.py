@@ -43,6 +43,7 @@ class Containment(Rewriter):
         b, ops = self.b, {inner.op for inner in walk([node])}
         with b.scope() as abandoned, b.loop(node.attr):
             self.run(node.blocks[0])
-            if ops & {"check", "fail", "subscript"} and not ops & {"barrier", "shuffle"} and not b.block.dead:
+            cooperates = ops & {"barrier", "shuffle", "match"}
+            if ops & {"check", "fail", "subscript"} and not cooperates and not b.block.dead:
                 with b.when(b.emit("failed", BOOL)):
                     b.exit(abandoned)

@@ -68,9 +68,9 @@ class Fission:
             if node.op in PURE:
                 self.depth[node] = 1 + max(self._depth(arg) for arg in node.args)
             for arg in node.args:
-                if arg.op == "scratch" and arg.type is PRIVATE:
-                    self.kept.add(arg)
-                elif self.home.get(arg) not in (None, self.home[node]) and self._depth(arg) > _MAX_RECOMPUTED:
+                if (arg.op == "scratch" and arg.type is PRIVATE) or (
+                    self.home.get(arg) not in (None, self.home[node]) and self._depth(arg) > _MAX_RECOMPUTED
+                ):
                     self.kept.add(arg)
             if node.op in ("get", "set"):
                 first = first_use.setdefault(node.attr, node)
