@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import ndrange as nd
+
 ONEDPL_SIZES = (*range(18), 53, 166, 521, 1636, 5139, 16144, 50716)
 
 
@@ -24,3 +26,12 @@ def compose(f, g):
 
 def views(ndim):
     return [lambda a: a, lambda a: a.T, lambda a: a[::-1, ..., 1:], lambda a: a[(2,) * (ndim - 1)][::2]]
+
+
+def assert_same(ours, expected):
+    """Arrays, or tuples of them, with equal shapes, types and values."""
+    if isinstance(expected, tuple):
+        for pair in zip(ours, expected, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_array_equal(nd.to_numpy(ours), expected, strict=True)

@@ -23,7 +23,7 @@ def add(a: Any, b: Any) -> Any:
 
 
 def conformed(value: Any, like: Any, dtypes: Any) -> Any:
-    """`value` with the structure of `like` and the given types. Integers wrap, but floats are not cut down."""
+    """`value` with the structure of `like` and the given types. Integers wrap; floats are never cut."""
     if not isinstance(like, tuple):
         assert not isinstance(value, tuple), "op gives a tuple where the elements are numbers"
         assert dtypes.kind in "fc" or not isinstance(value, (float, np.floating)), _CUTS_FLOATS

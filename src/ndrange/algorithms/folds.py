@@ -133,7 +133,7 @@ class AllTrue(AnyTrue):
 
 @dataclass
 class Min(_Plain):
-    """As in NumPy, a NaN beats every number, and complex numbers are ordered by real and then imaginary part."""
+    """As in NumPy, a NaN beats every number, and complex numbers compare by their real parts first."""
 
     sign = 1
 

@@ -1,4 +1,4 @@
-"""The inputs of algorithms, on the host: arrays of any shape and strides, tuples of inputs, and lazy values."""
+"""The inputs of algorithms, on the host: arrays of any shape and strides, lazy values, and tuples."""
 
 import functools
 import math

@@ -6,10 +6,12 @@
 
 from typing import Any
 
-from ndrange.algorithms.elements import fold_pairwise
+from ndrange.algorithms.elements import each, fold_pairwise
 from ndrange.algorithms.reading import Reader
 from ndrange.language import group, subgroup
+from ndrange.language.aggregates import get
 from ndrange.language.exchange import across_sub_groups
+from ndrange.language.tiles import flattened
 
 _NOWHERE = 2**62  # later than every position
 _TAIL_ROWS = 4
@@ -18,6 +20,11 @@ _TAIL_ROWS = 4
 def runs_from(first: int, distance: int, shape: Any) -> tuple[int, ...]:
     """The positions of `shape.rows` runs that start `distance` apart."""
     return tuple(first + row * distance + k for row in range(shape.rows) for k in range(shape.run))
+
+
+def partials_reader(partials: Any, like: Any) -> Any:
+    """A `read` of the values that an earlier pass `put`."""
+    return lambda positions, run: tuple(get(each(flattened, partials), at, like) for at in positions)
 
 
 def nothing(fold: Any, like: Any) -> Any:

@@ -9,15 +9,15 @@ import numpy as np
 
 from ndrange.algorithms import folds, tuning
 from ndrange.algorithms.elements import each
-from ndrange.algorithms.inputs import Source, Where, constants, flat, result_types, signature, unpack
+from ndrange.algorithms.inputs import Source, Where, constants, result_types, signature, unpack
+from ndrange.algorithms.outputs import out_geometries, require_like
 from ndrange.algorithms.plans import HostResult, fitted, run_planned
 from ndrange.algorithms.reading import Grid, Reader
-from ndrange.algorithms.reduce_engine import fold_ordered, fold_rows, fold_unordered, nothing
+from ndrange.algorithms.reduce_engine import fold_ordered, fold_rows, fold_unordered, nothing, partials_reader
 from ndrange.arrays.constructors import to_numpy
-from ndrange.backends import foreign
 from ndrange.kernel.kernel import kernel
 from ndrange.language import group
-from ndrange.language.aggregates import get, parts_of, put, settled
+from ndrange.language.aggregates import parts_of, put, settled
 from ndrange.language.tiles import flattened, require_types, specimen
 
 
@@ -109,10 +109,6 @@ def reduce_partials(
     _finish(task, task.of_partials(partials_reader(partials, task.blank()), len(partials[0])), out)
 
 
-def partials_reader(partials: Any, like: Any) -> Any:
-    return lambda positions, run: tuple(get(each(flattened, partials), at, like) for at in positions)
-
-
 _NO_IDENTITY = {
     None: "reduce of an empty input needs `init`",
     folds.Min: "min of an empty input has no value",
@@ -178,33 +174,6 @@ class _Reduction:
         if out is not None:
             return out
         return self.host.read() if self.only is None else self.only[0]
-
-
-def require_like(value: Any, element: Any, name: str) -> None:
-    """Refuse a value that is not nested as the elements are."""
-    if isinstance(element, tuple):
-        if not isinstance(value, tuple) or len(value) != len(element):
-            raise TypeError(f"the elements are tuples of {len(element)}, so `{name}` must be one too")
-        for member, dtype in zip(value, element):
-            require_like(member, dtype, name)
-    elif isinstance(value, tuple | list):
-        raise TypeError(f"`{name}` has a {type(value).__name__} where the elements have a number")
-
-
-def out_geometries(out: Any, dtypes: Any) -> list[foreign.Located]:
-    """The arrays of `out`, which must be able to take values of `dtypes`."""
-    require_like(out, dtypes, "out")
-    found = []
-    for array, dtype in zip(flat(out), flat(dtypes)):
-        located = foreign.locate(array)
-        if located is None:
-            raise TypeError(f"`out` must be an array, not {type(array).__name__}")
-        if not np.can_cast(dtype, located.geometry.dtype, "same_kind"):
-            raise TypeError(
-                f"`out` has dtype {located.geometry.dtype}, which cannot hold a result of {dtype}"
-            )
-        found.append(located)
-    return found
 
 
 def _check_out(out: Any, result: Any) -> None:

@@ -39,7 +39,8 @@ def prepare_groups(
                 made = Call(binding)
                 needed = made.binary.local_bytes
                 if math.prod(size) > made.kernel_limit:
-                    refusal = f"a group of {math.prod(size)} items is past this kernel's limit of {made.kernel_limit}"
+                    limit = made.kernel_limit
+                    refusal = f"a group of {math.prod(size)} items is past this kernel's limit of {limit}"
                     continue
                 if needed <= device.local_mem_size:
                     return binding, made
