@@ -1,0 +1,192 @@
+"""Sorting on the CPU: kernels partition the keys, and threads sort the pieces with NumPy's vectorised sort.
+
+That sort is unstable and rewrites NaNs. So floats get their zeros and NaNs back afterwards, and a stable order
+comes from sorting words that hold a key above its position. The result is the one stable order, whatever
+the number of threads.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ndrange.algorithms.sorting.order import ordinal
+from ndrange.backends.device import Device
+from ndrange.kernel.kernel import kernel
+from ndrange.language.intrinsics import unchecked
+from ndrange.planning.splitting import ceil_div
+
+Keys = NDArray[Any]
+
+_PIECE = 1 << 16  # fewer keys than this do not repay a thread
+_PACKING = 1 << 10  # nor fewer than this the launches that pack them
+_FEWEST_PIECES, _MOST_PIECES = 16, 128  # with fewer, neighbouring keys wait for the same counter
+_PADDING = 16  # counters, which keep the threads off each other's cache lines
+_SAMPLES_PER_PIECE = 256
+_CHUNKS_PER_THREAD = 4
+
+
+def _in_threads(work: Callable[[Any], Any], jobs: Iterable[Any], threads: int) -> None:
+    if threads == 1:
+        list(map(work, jobs))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, jobs))
+
+
+def _threads_for(size: int, device: Device) -> int:
+    return max(min(device.compute_units, size // _PIECE), 1)
+
+
+def _sort_in_place(keys: Keys) -> None:
+    # For bytes only the stable kind is fast: it is a radix sort.
+    keys.sort(kind="stable" if keys.itemsize == 1 else None)
+
+
+@kernel
+def classify(i: int, keys: Any, splitters: Any) -> Any:
+    key, piece = keys[i], np.uint8(len(splitters))
+    for splitter in splitters:
+        piece -= np.uint8(key < splitter)
+    return piece
+
+
+@kernel
+def count_pieces(chunk: int, pieces: Any, length: int, counts: Any) -> None:
+    mine = unchecked(counts)[chunk]
+    for piece in pieces[chunk * length : (chunk + 1) * length]:
+        mine[piece] = mine[piece] + 1
+
+
+@kernel
+def deal(chunk: int, keys: Any, pieces: Any, length: int, starts: Any, out: Any) -> None:
+    mine = unchecked(starts)[chunk]
+    for i in range(chunk * length, min((chunk + 1) * length, len(keys))):
+        key, piece = unchecked(keys)[i], unchecked(pieces)[i]
+        place = mine[piece]
+        mine[piece], unchecked(out)[place] = place + 1, key
+
+
+def _sample_sort(keys: Keys, threads: int, device: Device) -> Keys:
+    """Deal the keys into pieces that lie between sampled splitters, and sort each piece."""
+    n, count = len(keys), min(max(2 * threads, _FEWEST_PIECES), _MOST_PIECES)
+    sample = np.sort(keys[np.random.default_rng(0).integers(n, size=count * _SAMPLES_PER_PIECE)])
+    splitters = sample[_SAMPLES_PER_PIECE::_SAMPLES_PER_PIECE]
+    if keys.dtype.kind == "f":  # nothing is less than a NaN, so as a splitter it would count as the least
+        splitters = np.fmin(splitters, np.inf)
+    pieces = classify[n].on(device)(keys, tuple(splitters))
+    chunks = threads * _CHUNKS_PER_THREAD
+    length, counts = ceil_div(n, chunks), np.zeros((chunks, count + _PADDING), np.int64)
+    count_pieces[chunks].on(device)(pieces, length, counts)
+    starts = np.ascontiguousarray(counts.T.cumsum().reshape(-1, chunks).T - counts)
+    out = np.empty(n, keys.dtype)
+    parts = np.split(out, starts[0, 1:count])
+    deal[chunks].on(device)(keys, pieces, length, starts, out)
+    _in_threads(_sort_in_place, sorted(parts, key=len, reverse=True), threads)
+    return out
+
+
+def _by_rows(work: Callable[[Keys, Keys], None], keys: Keys, out: Keys, length: int, device: Device) -> Keys:
+    """`work(keys, out)` on blocks of whole rows."""
+    rows, threads = len(keys) // length, _threads_for(len(keys), device)
+    source, target = keys.reshape(rows, length), out.reshape(rows, length)
+    step = ceil_div(rows, threads * _CHUNKS_PER_THREAD) if threads > 1 else rows
+    _in_threads(lambda k: work(source[k : k + step], target[k : k + step]), range(0, rows, step), threads)
+    return out
+
+
+def _sort_rows(keys: Keys, out: Keys) -> None:
+    out[...] = keys
+    _sort_in_place(out)
+
+
+def sort(keys: Keys, length: int, device: Device) -> Keys:
+    """Sort each `length` real keys."""
+    threads = _threads_for(len(keys), device)
+    if threads == 1:
+        out = keys.copy()
+        _sort_in_place(out.reshape(-1, length))
+    elif length == len(keys):
+        out = _sample_sort(keys, threads, device)
+    else:
+        out = _by_rows(_sort_rows, keys, np.empty(len(keys), keys.dtype), length, device)
+    if keys.dtype.kind == "f":
+        if np.isnan(out[length - 1 :: length]).any():
+            out[np.isnan(out)] = keys[np.isnan(keys)]
+        has_zeros = length < len(keys) or out[min(out.searchsorted(out.dtype.type(0)), length - 1)] == 0
+        # As an integer, -0.0 is the least of all.
+        if has_zeros and int(keys.view(f"i{keys.itemsize}").min()) == -(1 << 8 * keys.itemsize - 1):
+            out[out == 0] = keys[keys == 0]
+    return out
+
+
+@kernel
+def ordinals(i: int, keys: Any) -> Any:
+    return ordinal(keys[i])
+
+
+@kernel
+def pack(i: int, keys: Any, least: Any, dropped: Any, position_bits: Any) -> Any:
+    return np.uint64(ordinal(keys[i])) - least >> dropped << position_bits | np.uint64(i)
+
+
+@kernel
+def unpack(i: int, words: Any, mask: Any) -> None:
+    words[i] = words[i] & mask
+
+
+@kernel
+def is_misplaced(i: int, words: Any, keys: Any, mask: Any) -> Any:
+    """Whether this word and the next agree above their positions, and the whole keys are out of order."""
+    first, second = words[i], words[i + 1]
+    return first ^ second <= mask and ordinal(keys[first & mask]) > ordinal(keys[second & mask])
+
+
+def _packed_order(keys: Keys, device: Device) -> Keys:
+    n, position_bits = len(keys), (len(keys) - 1).bit_length()
+    least, key_bits, mask = 0, 8 * keys.itemsize, np.uint64((1 << position_bits) - 1)
+    if key_bits + position_bits > 64:
+        every = ordinals[n].on(device)(keys)
+        least = int(every.min())
+        key_bits = (int(every.max()) - least).bit_length()
+        del every
+    dropped = max(key_bits + position_bits - 64, 0)
+    words = pack[n].on(device)(keys, np.uint64(least), np.uint64(dropped), np.uint64(position_bits))
+    if (threads := _threads_for(n, device)) > 1:
+        words = _sample_sort(words, threads, device)
+    else:
+        words.sort()
+    if dropped:
+        _settle_ties(words, keys, mask, least, dropped, device)
+    unpack[n].on(device)(words, mask)
+    return words.view(np.int64)
+
+
+def _settle_ties(words: Keys, keys: Keys, mask: Any, least: int, dropped: int, device: Device) -> None:
+    """Reorder the runs of words in which the keys' dropped bits matter."""
+    prefixes = words[:-1][is_misplaced[len(words) - 1].on(device)(words, keys, mask)] & ~mask
+    if not len(prefixes):
+        return
+    prefixes = prefixes[np.append(True, prefixes[1:] != prefixes[:-1])]
+    first = words.searchsorted(prefixes)
+    lengths = words.searchsorted(prefixes | mask, "right") - first
+    members = np.arange(lengths.sum()) + np.repeat(first - (lengths.cumsum() - lengths), lengths)
+    tied = words[members]
+    low = ordinals[len(tied)].on(device)(keys[tied & mask]) - np.uint64(least) & np.uint64((1 << dropped) - 1)
+    tied = tied[argsort(low, len(tied), device)]
+    words[members] = tied[argsort(tied >> np.uint64(int(mask).bit_length()), len(tied), device)]
+
+
+def argsort(keys: Keys, length: int, device: Device) -> Keys:
+    """The stable order of each `length` real keys, as positions in their rows."""
+    if length == len(keys):
+        return keys.argsort(kind="stable") if length < _PACKING else _packed_order(keys, device)
+
+    def order_rows(rows: Keys, out: Keys) -> None:
+        out[...] = rows.argsort(kind="stable")
+
+    if length >= _PIECE:
+        return np.concatenate([_packed_order(row, device) for row in keys.reshape(-1, length)])
+    return _by_rows(order_rows, keys, np.empty(len(keys), np.int64), length, device)
