@@ -7,6 +7,7 @@ from ndrange.arrays.array import Array
 from ndrange.arrays.constructors import arange, asarray, empty, empty_like, full, to_numpy, zeros, zeros_like
 from ndrange.backends.device import Device
 from ndrange.backends.registry import device, devices, synchronize, unavailable
+from ndrange.core import limits
 from ndrange.core.box import Box
 from ndrange.core.errors import CompileError, DeviceError, LaunchError
 from ndrange.core.space import Groups
@@ -43,6 +44,7 @@ __all__ = [
     "full",
     "group",
     "kernel",
+    "limits",
     "private_array",
     "random",
     "subgroup",
@@ -69,6 +71,8 @@ _DEFERRED = {
         *("sort", "argsort", "sort_by_key", "searchsorted"),
     ),
     "mesh": ("Layout", "Field", "Dirichlet", "Neumann", "write_plotfile", "read_plotfile", "PlotfileError"),
+    "backends.debug.races": ("RaceError",),
+    "backends.debug.items": ("BarrierError",),
     "kernel.profiling": ("profile",),
 }
 

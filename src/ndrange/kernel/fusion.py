@@ -9,7 +9,7 @@ from ndrange.compiler.schedule.marching import MarchingSchedule
 from ndrange.kernel.analysis import Analysis
 from ndrange.kernel.binding import Placed
 from ndrange.kernel.call import Call
-from ndrange.planning.marching import choose_marching, plan_marching
+from ndrange.planning.marching import Memory, choose_marching, plan_marching
 from ndrange.planning.simd import plan_simd
 from ndrange.planning.skewing import plan_skewing
 from ndrange.planning.traffic import find_traffic
@@ -104,12 +104,23 @@ class RegisterFusion(Fusion):
         if self.new.located.geometry[:3] != self.old.located.geometry[:3]:
             raise NotFusable("the two buffers differ in type, shape or strides")
         self.stencil = self.recogniser.stencil()
+        (store, component), fastest = self.stencil.writes[0], self.order[-1]
+        step = forward.ranges.byte_slopes(store.args[0])[fastest]
+        is_dense = len(self.stencil.writes) == 1 and step == component.type.size and store.attr.aligned
+        first = (
+            self.new.located.pointer // component.type.size
+            + self.box.lo[fastest]
+            + dict(self.stencil.layout)[fastest]
+        )
+        self.memory = Memory(
+            self.order, forward.largest_span(), is_dense and not store.attr.displacement, first
+        )
         self.depth = self._schedule(2**31).depth
 
     def _schedule(self, most: int) -> MarchingSchedule:
-        return choose_marching(
-            self.stencil, self.box, self.order, self.forward.largest_span(), self.device.limits, most
-        )
+        if self.device.driver.emulated:  # their compilers are very slow on many barriers
+            most = min(most, 3)
+        return choose_marching(self.stencil, self.box, self.memory, self.device.limits, most)
 
     def _passes(self, steps: int) -> Iterator[tuple[Call, int]]:
         """Calls, and how often to make each. An even depth moves the result to the other buffer, so it goes in pairs."""
@@ -122,7 +133,7 @@ class RegisterFusion(Fusion):
             count = steps // schedule.depth
             count -= count % 2 * (1 - schedule.depth % 2)
             if count:
-                made = Call(self.forward, plan_marching(schedule, self.box, self.device.limits))
+                made = Call(self.forward, plan_marching(schedule, self.box, self.memory, self.device.limits))
                 if (
                     schedule.hardware[0] <= made.kernel_limit
                     and made.binary.local_bytes <= self.device.local_mem_size

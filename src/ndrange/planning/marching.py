@@ -2,10 +2,11 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 from ndrange.compiler.analysis.stencil import NotFusable, Stencil
 from ndrange.compiler.ir.nodes import PURE
-from ndrange.compiler.schedule.marching import PREFETCH, MarchingSchedule
+from ndrange.compiler.schedule.marching import HINT, MarchingSchedule
 from ndrange.core.box import Box
 from ndrange.core.limits import Limits
 from ndrange.planning.divider import divider
@@ -13,24 +14,36 @@ from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 from ndrange.planning.splitting import ceil_div
 
 # By the number of axes: depths to try, and tiles as (threads, cells per thread), fastest axis first.
-DEPTHS = {1: (16, 8, 4, 2), 2: (8, 6, 4, 3, 2), 3: (3, 2)}
+# Odd depths need no pairing of passes.
+DEPTHS = {1: (15, 7, 3), 2: (9, 7, 5, 3, 2), 3: (3, 2)}
 TILES = {
     1: [((threads,), (4,)) for threads in (256, 64, 16)],
-    2: [((threads,), (cells,)) for threads in (128, 64, 16) for cells in (4, 2, 1)],
-    3: [((32, 14), (2, 2)), ((32, 16), (2, 2)), ((32, 8), (2, 2)), ((32, 16), (1, 1)), ((8, 8), (2, 2))],
+    2: [((threads,), (cells,)) for threads in (128, 64, 16) for cells in (2, 1)],
+    3: [((32, 8), (1, 4)), ((64, 14), (1, 2)), ((32, 16), (1, 2)), ((32, 16), (1, 1)), ((16, 4), (1, 4))],
 }
-_REGISTERS = 96  # 32-bit, for the windows of one thread
-_GROUP_REGISTERS = 40_000
+_REGISTERS = 84  # 32-bit, for the windows of one thread
+_OTHER_REGISTERS = 56  # and for addresses and temporaries
+_UNIT_REGISTERS = 65536  # of a compute unit
 _MAX_OPERATIONS = 12_000  # in the unrolled loop, which must fit the instruction cache
 _OPERATIONS_PER_BYTE = 5  # that a GPU does in the time its memory takes
 _LAUNCH_BYTES = 8 << 20  # that it could move in the time of one launch
 _RUN = 256  # planes that a group takes, where there are enough groups
 
 
+class Memory(NamedTuple):
+    """Of the two buffers."""
+
+    order: tuple[int, ...]  # slowest axis first
+    span: int  # bytes of the largest array
+    is_dense: bool
+    first: int  # the address of the space's first cell, in cells
+
+
 def choose_marching(
-    stencil: Stencil, box: Box, order: tuple[int, ...], span: int, limits: Limits, most: int
+    stencil: Stencil, box: Box, memory: Memory, limits: Limits, most: int
 ) -> MarchingSchedule:
     """The schedule of at most `most` steps with the least estimated time per step."""
+    order, span = memory.order, memory.span
     if box.ndim > 3 or max(map(abs, box.lo + box.hi)) > 2**30:
         raise NotFusable("the space has more than 3 axes, or indices past 2**30")
     along, across = (order[0], order[:0:-1]) if box.ndim > 1 else (None, order)
@@ -41,8 +54,10 @@ def choose_marching(
     best, least = None, _cost(stencil, arithmetic, box, 1, 1.0)
     for depth, (threads, cells) in itertools.product(DEPTHS[box.ndim], TILES[box.ndim]):
         copies = depth * math.prod(cells) * (arithmetic + 4 * len(stencil.reads))
-        unroll = 2 * skew + 1 if skew and copies * (2 * skew + 1) < _MAX_OPERATIONS // 4 else 1
-        schedule = MarchingSchedule(stencil, depth, along, across, threads, cells, unroll, bits)
+        unroll = 2 * skew + 1 if skew and copies * (2 * skew + 2) < _MAX_OPERATIONS // 2 else 0
+        schedule = MarchingSchedule(
+            stencil, depth, along, across, threads, cells, unroll, 0, memory.is_dense, bits
+        )
         if depth <= most and copies <= _MAX_OPERATIONS and _fits(schedule, box, limits):
             cost = _cost(
                 stencil,
@@ -55,7 +70,9 @@ def choose_marching(
                 best, least = schedule, cost
     if best is None:
         raise NotFusable("no tile that fits the device's registers and local memory would be faster")
-    return best
+    return best._replace(
+        resident=max(_UNIT_REGISTERS // best.hardware[0] // (_registers(best) + _OTHER_REGISTERS), 1)
+    )
 
 
 def _fits(schedule: MarchingSchedule, box: Box, limits: Limits) -> bool:
@@ -68,18 +85,21 @@ def _fits(schedule: MarchingSchedule, box: Box, limits: Limits) -> bool:
     )
     if threads > most or min(map(schedule.useful, range(len(schedule.across)))) < 1:
         return False
-    reach = 2 * schedule.depth * schedule.skew + PREFETCH + schedule.unroll
+    reach = 2 * schedule.depth * schedule.skew + HINT + schedule.unroll
     if along is not None and schedule.stencil.footprint.periodic[along] and box.shape[along] < reach:
         return False  # positions along the march wrap only once
-    own = set(schedule.own_cells())
-    registers = sum(
-        ceil_div(component.type.size, 4) * (schedule.depth * (len(planes) - 1) + 2 * PREFETCH * (cell in own))
-        for (component, cell), planes in schedule.windows().items()
+    registers = _registers(schedule)
+    has_registers = registers <= min(_REGISTERS, _UNIT_REGISTERS // threads - _OTHER_REGISTERS // 2 - 12)
+    return has_registers and schedule.local_bytes() <= limits.local_mem_size - 16
+
+
+def _registers(schedule: MarchingSchedule) -> int:
+    depth, delayed = schedule.depth, len(schedule.own_cells()) * ((schedule.depth - 1) * schedule.skew + 1)
+    windows = sum(
+        ceil_div(component.type.size, 4) * depth * (len(planes) - 1)
+        for (component, _), planes in schedule.windows().items()
     )
-    return (
-        registers <= min(_REGISTERS, _GROUP_REGISTERS // threads + 4)
-        and schedule.local_bytes() <= limits.local_mem_size - 16
-    )
+    return windows + delayed * sum(ceil_div(load.type.size, 4) for load in schedule.stencil.coefficients)
 
 
 def _waste(schedule: MarchingSchedule, box: Box) -> float:
@@ -105,15 +125,18 @@ def _cost(stencil: Stencil, operations: float, box: Box, depth: int, waste: floa
     return max(moved, operations * waste / _OPERATIONS_PER_BYTE) + _LAUNCH_BYTES / box.size / depth
 
 
-def plan_marching(schedule: MarchingSchedule, box: Box, limits: Limits) -> Plan:
+def plan_marching(schedule: MarchingSchedule, box: Box, memory: Memory, limits: Limits) -> Plan:
     values, groups = box_values(box, box), 1
     for position, axis in enumerate(schedule.across):
-        tiles = values["tiles", position] = ceil_div(box.shape[axis], schedule.useful(position))
+        halo = schedule.depth * schedule.stencil.footprint.radius[axis]
+        peel = (memory.first - halo) % schedule.cells[0] if position == 0 and memory.is_dense else 0
+        values["origin", axis] = box.lo[axis] - peel
+        tiles = values["tiles", position] = ceil_div(box.shape[axis] + peel, schedule.useful(position))
         values["magic", position], values["shift", position] = divider(tiles, 32)
         groups *= tiles
     if schedule.along is not None:
         planes, overlap = box.shape[schedule.along], 2 * schedule.depth * schedule.skew
-        resident = limits.compute_units * max(512 // schedule.hardware[0], 1)
+        resident = limits.compute_units * max(schedule.resident, 1)
 
         def duration(runs: int) -> float:
             return (ceil_div(planes, runs) + overlap + 4) * (ceil_div(groups * runs, resident) + 0.5)

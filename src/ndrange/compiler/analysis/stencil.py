@@ -46,6 +46,7 @@ class Stencil(NamedTuple):
     footprint: Footprint
     reads: tuple[Read, ...]
     writes: tuple[tuple[Node, Component], ...]
+    coefficients: tuple[Node, ...]  # loads from other arrays that every item makes, by its indices alone
     layout: tuple[tuple[int | None, int], ...]  # for each axis of the arrays: the space's axis, and a shift
     wrapping: frozenset[Node]  # subscripts and remainders that wrap once
     plain: frozenset[Node]  # those that change nothing
@@ -172,7 +173,16 @@ class Recogniser:
                 raise NotFusable(f"line {_line(node)} must be a plain store that every item makes")
         if not {read.component for read in reads} <= {component for _, component in writes}:
             raise NotFusable("the kernel reads a component that it does not write")
-        return Stencil(body, footprint, tuple(reads), tuple(writes), self.layout, *self._harmless_checks())
+        coefficients = tuple(
+            node
+            for node in body.nodes
+            if node.op == "load"
+            and node not in self.positions
+            and body.sources(node.args[0]) & (AXES | DATA) in range(1, DATA)
+        )
+        return Stencil(
+            body, footprint, tuple(reads), tuple(writes), coefficients, self.layout, *self._harmless_checks()
+        )
 
     def _harmless_checks(self) -> tuple[frozenset[Node], frozenset[Node]]:
         ranges, wrapping, plain = self.ranges, set(), set()

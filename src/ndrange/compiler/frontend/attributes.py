@@ -12,7 +12,6 @@ from ndrange.compiler.frontend import views
 from ndrange.compiler.frontend.context import Context
 from ndrange.compiler.frontend.conversions import convert, number
 from ndrange.compiler.frontend.inputs import Inputs
-from ndrange.compiler.frontend.sequences import usable
 from ndrange.compiler.frontend.values import (
     WEAK_DTYPES,
     WEAK_TYPES,
@@ -25,6 +24,7 @@ from ndrange.compiler.frontend.values import (
     describe,
     is_number,
     python_int,
+    usable,
 )
 from ndrange.compiler.ir.nodes import const
 from ndrange.compiler.ir.types import part_type
@@ -118,13 +118,15 @@ def _of_number(cx: Context, value: Any, name: str) -> Any:
 
 
 def _of_view(cx: Context, view: View, name: str) -> Any:
-    extents = [axis.extent for axis in view.axes]
+    extents = tuple(map(views.extent_of, view.axes))
     if name == "size":
-        return python_int(functools.reduce(cx.b.mul, extents, const(1)))
+        return python_int(
+            functools.reduce(cx.b.mul, (usable(n, "this size").node for n in extents), const(1))
+        )
     if name in ("real", "imag") and view.dtype.kind == "c":
         return views.complex_part(view, name == "imag")
     found = {
-        "shape": tuple(map(python_int, extents)),
+        "shape": extents,
         "ndim": python_int(len(extents)),
         "dtype": view.dtype,
         "itemsize": view.dtype.itemsize,

@@ -19,6 +19,7 @@ class Context(ABC):
         self.b = Builder()
         self.indices: tuple[Node, ...] = ()  # of the launch
         self.item: tuple[Node, ...] = ()  # the indices that error messages name
+        self.place: Any = None  # the box of a mesh's item
         self.group: GroupForm | None = None
         self.exchange_arrays: dict[Any, View] = {}
 

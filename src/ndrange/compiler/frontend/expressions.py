@@ -11,7 +11,6 @@ from ndrange.compiler.frontend.attributes import attribute
 from ndrange.compiler.frontend.flow import Unreachable
 from ndrange.compiler.frontend.inputs import Inputs
 from ndrange.compiler.frontend.iteration import Iteration
-from ndrange.compiler.frontend.sequences import usable
 from ndrange.compiler.frontend.values import (
     Closure,
     Frame,
@@ -28,6 +27,7 @@ from ndrange.compiler.frontend.values import (
     items_of,
     python_bool,
     python_type,
+    usable,
 )
 from ndrange.compiler.ir.nodes import Node, const
 from ndrange.compiler.ir.types import BOOL

@@ -20,7 +20,7 @@ from ndrange.compiler.frontend.context import Context
 from ndrange.compiler.frontend.conversions import constant
 from ndrange.compiler.frontend.kinds import ArrayKind, Locate, TableKind
 from ndrange.compiler.frontend.source import is_library
-from ndrange.compiler.frontend.values import Buffer, Frame, Host, Indexed, Method, Struct, Unusable, View
+from ndrange.compiler.frontend.values import Buffer, Frame, Host, Indexed, Method, Struct, Unusable
 from ndrange.compiler.ir.nodes import Access, Node, const
 from ndrange.core.errors import CompileError
 
@@ -195,8 +195,7 @@ class Inputs:
 
         def make() -> Any:
             argument = self.capture(obj.kernel_argument, path, ".kernel_argument", name, True)
-            value = self.cx.inline(type(obj).kernel_value, argument)
-            return replace(value, name=name) if isinstance(value, View) else value
+            return self.cx.inline(type(obj).kernel_value, argument)
 
         return make
 

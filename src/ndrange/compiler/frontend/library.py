@@ -16,6 +16,7 @@ from ndrange.compiler.frontend.attributes import as_dtype, attribute
 from ndrange.compiler.frontend.collective import COLLECTIVE
 from ndrange.compiler.frontend.conversions import convert, number, to_integer
 from ndrange.compiler.frontend.expressions import OPERATORS, Expressions
+from ndrange.compiler.frontend.placing import PLACING
 from ndrange.compiler.frontend.primitives import PRIMITIVES
 from ndrange.compiler.frontend.values import (
     COMPLEX128,
@@ -142,6 +143,7 @@ HANDLERS: dict[Any, Handler] = {
     **PRIMITIVES,
     **COLLECTIVE,
     **VOTING,
+    **PLACING,
     **mathematics.MATH,
     **{getattr(operator, f"__{name}__"): _operator(name) for name in (*OPERATORS.values(), "abs")},
     abs: _operator("abs"),

@@ -9,23 +9,17 @@ from ndrange.compiler.frontend.conversions import index_of, unnamed
 from ndrange.compiler.frontend.values import (
     Axis,
     Indexed,
-    Unusable,
     View,
     constant_int,
     describe,
     items_of,
     known,
     python_int,
+    usable,
 )
 from ndrange.compiler.ir.nodes import Node, const
 from ndrange.core.errors import CompileError
 from ndrange.language import builtins
-
-
-def usable(value: Any, what: str) -> Any:
-    if isinstance(value, Unusable):
-        raise CompileError(f"{what} {value.reason}")
-    return value
 
 
 def _item(cx: Context, items: tuple[Any, ...], position: Node) -> Any:

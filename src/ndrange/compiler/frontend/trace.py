@@ -12,8 +12,7 @@ from ndrange.compiler.frontend.flow import Unreachable
 from ndrange.compiler.frontend.inputs import History, Inputs, Leaf
 from ndrange.compiler.frontend.interpreter import ArgumentMismatch, Interpreter
 from ndrange.compiler.frontend.kinds import ArrayKind, Locate, natural_alignment
-from ndrange.compiler.frontend.sequences import usable
-from ndrange.compiler.frontend.values import Host, View, describe, is_number, items_of, python_int
+from ndrange.compiler.frontend.values import Host, View, describe, is_number, items_of, python_int, usable
 from ndrange.compiler.ir.nodes import Node, Program, const, index, param
 from ndrange.compiler.ir.rewrite import tidy
 from ndrange.compiler.ir.types import I64

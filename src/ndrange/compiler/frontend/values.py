@@ -185,6 +185,12 @@ class Unusable:
     reason: str
 
 
+def usable(value: Any, what: str) -> Any:
+    if isinstance(value, Unusable):
+        raise CompileError(f"{what} {value.reason}")
+    return value
+
+
 def is_number(value: Any) -> bool:
     return isinstance(value, Number) or type(value) in WEAK_DTYPES
 

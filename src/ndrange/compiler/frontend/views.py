@@ -15,12 +15,14 @@ from ndrange.compiler.frontend.values import (
     Indexed,
     Number,
     Primitive,
+    Unusable,
     View,
     constant_int,
     describe,
     is_number,
     items_of,
     python_int,
+    usable,
 )
 from ndrange.compiler.ir.nodes import Access, Node, const, walk
 from ndrange.compiler.ir.types import BOOL, I64, U8, VOID, Type, part_type
@@ -56,7 +58,10 @@ def checked_index(cx: Context, index: Any, axis: Axis, what: str) -> Node:
 
     def render(words: Sequence[int]) -> str:
         value, extent = words[0] if unsigned else I64.wrap(words[0]), words[1]
-        return f"{'position' if shifted else 'index'} {value} is out of bounds for {what} with size {extent}"
+        if shifted:
+            beyond = -value if value < 0 else value - extent + 1
+            return f"the index on {what} is {beyond} beyond its box and ghost cells: a stencil cannot be wider than the ghosts"
+        return f"index {value} is out of bounds for {what} with size {extent}"
 
     return cx.b.emit("subscript", I64, (node, axis.extent, wrap, *cx.item), cx.error(IndexError, render))
 
@@ -167,6 +172,15 @@ def scalar(cx: Context, value: Any) -> Any:
     return load(cx, value) if isinstance(value, View) and not value.axes and not value.record else value
 
 
+def extent_of(axis: Axis) -> Any:
+    """A field's storage has the extent of one box, which is not what the same kernel means on an array."""
+    if axis.origin is None:
+        return python_int(axis.extent)
+    return Unusable(
+        "is the shape of a Field, which a kernel cannot see: pass layout.domain.shape as an argument"
+    )
+
+
 def rows(cx: Context, view: View) -> Any:
     """What iterating over a view gives."""
     if view.record:
@@ -174,6 +188,7 @@ def rows(cx: Context, view: View) -> Any:
     if not view.axes:
         raise CompileError("a 0-d array has no length: read it with a[()]")
     first = view.axes[0]
+    usable(extent_of(first), "this length")
 
     def row(k: Node) -> Any:
         subscript = cx.b.add(cx.b.mul(k, first.step), first.start)

@@ -24,6 +24,7 @@ Pure values. Integers wrap, and operands have one type:
 Effects:
     get set                  attr: a Var, which carries values across joins
     load store update atomic attr: an Access; a vector access may end with a mask
+    prefetch                 (pointer), a hint; attr: an Access
     subscript                (index, extent, wrap, item...): adds `wrap` to a negative index, and fails
                              if it is then out of range; attr: a Message
     check fail print         ([condition,] payload...); attr: a Message
@@ -130,6 +131,7 @@ class Program:
     body: list[Node]
     arguments: int = 0  # 64-bit words that a native function takes
     group_size: int | None = None  # when the code needs exactly this many items in a group
+    resident_groups: int = 0  # that a compute unit should have room for, which caps registers
     local_bytes: int = 0  # where the compiler below does not report them
     messages: list[Message] = field(default_factory=list)
     unaliased: frozenset[Any] = frozenset()  # pointer parameters that need no ordering against the others

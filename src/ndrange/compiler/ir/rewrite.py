@@ -27,6 +27,14 @@ class Rewriter:
             if result is not None:
                 self.values[node] = result
 
+    def recompute(self, node: Node) -> Node:
+        """Emit one value, and whatever it follows from."""
+        if node.args and node not in self.values:
+            for arg in node.args:
+                self.recompute(arg)
+            self.run([node])
+        return self.values.get(node, node)
+
     def value(self, node: Node) -> Node:
         return self.values.get(node, node)
 

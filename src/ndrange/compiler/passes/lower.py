@@ -141,12 +141,6 @@ class _Lowerer(Rewriter):
         self.stores = stores
         self.displacements: dict[Node, int] = {}
 
-    def recompute(self, node: Node) -> None:
-        if node.args and node not in self.values:
-            for arg in node.args:
-                self.recompute(arg)
-            self.run([node])
-
     def value(self, node: Node) -> Node:
         value = self.values.get(node, node)
         displacement = self.displacements.get(node)
@@ -186,6 +180,10 @@ class _Lowerer(Rewriter):
     def on_load(self, node: Node) -> Node:
         pointer, access = self.locate(node.args[0], node.attr)
         return (self.b.shared if access.constant else self.b.emit)("load", node.type, (pointer,), access)
+
+    def on_prefetch(self, node: Node) -> None:
+        pointer, access = self.locate(node.args[0], node.attr)
+        self.b.emit("prefetch", VOID, (pointer,), access)
 
     def on_store(self, node: Node) -> None:
         pointer, access = self.locate(node.args[0], node.attr)

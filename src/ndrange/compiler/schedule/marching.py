@@ -11,29 +11,31 @@ levels 0 and 1 load those: level t + 2 finds its own at the far end of level t's
 
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.analysis.stencil import Component, Stencil, ordered_terms
 from ndrange.compiler.ir.builder import Builder
-from ndrange.compiler.ir.nodes import Access, Node, Program, Var, const, index, param, thread
-from ndrange.compiler.ir.rewrite import Rewriter, remove_dead_code
-from ndrange.compiler.ir.types import BOOL, GLOBAL, I32, I64, LOCAL, U32, VOID
+from ndrange.compiler.ir.nodes import Access, Node, Program, Var, const, param, thread
+from ndrange.compiler.ir.rewrite import remove_dead_code
+from ndrange.compiler.ir.types import BOOL, GLOBAL, I32, I64, LOCAL, U32, VOID, Type
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.lower import Lowering
+from ndrange.compiler.passes.scalarise import Coalescer
+from ndrange.compiler.passes.step import Step, wrap_once
 from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
 
-PREFETCH = 2  # planes loaded ahead of their use
+PREFETCH = 1  # planes loaded into registers ahead of their use
+HINT = 5  # and into the cache, which hides the latency of memory at no cost in registers
 
 Cell = tuple[int, ...]  # a position across the tile, relative to a thread's first cell
 Column = tuple[Component, Cell]
 
 
 class MarchingSchedule(NamedTuple):
-    """The plan supplies `source`, `target`, `even`, `odd`, `run` and `first_group`; per axis `lo` and `hi`;
+    """The plan supplies `source`, `target`, `even`, `odd`, `run` and `first_group`; per axis `lo`, `hi` and `origin`;
     and per entry of `across` `tiles`, `magic` and `shift`.
     """
 
@@ -43,7 +45,9 @@ class MarchingSchedule(NamedTuple):
     across: tuple[int, ...]  # fastest first
     threads: tuple[int, ...]  # per entry of `across`
     cells: tuple[int, ...]  # of one thread, likewise
-    unroll: int
+    unroll: int  # of a second copy of the loop, for planes far from both ends; 0 for none
+    resident: int  # groups that should fit a compute unit at once
+    is_dense: bool  # a cell is one number, and the next lies beside it
     index_bits: int
 
     @property
@@ -108,12 +112,18 @@ class MarchingSchedule(NamedTuple):
         return slots * self.slot_bytes()
 
     def build(self, general: Body, inner: Body, sharing: Sharing, target: Target) -> Program:
-        lowered, b = Builder(), Builder()
+        lowered, merged, b = Builder(), Builder(), Builder()
         lowering = Lowering(Sharing(constant=sharing.constant), I32 if self.index_bits == 32 else I64)
         lowering.emit(lowered, Body(remove_dead_code(_March(self).b.block.nodes)), [()])
-        Finisher(b, target).guarded(lowered.block.nodes)
+        Coalescer(merged).run(lowered.block.nodes)
+        Finisher(b, target).guarded(merged.block.nodes)
         unaliased = frozenset({("target", 0), *((buffer.leaf, 0) for buffer in sharing.constant)})
-        return Program(remove_dead_code(b.block.nodes), group_size=self.hardware[0], unaliased=unaliased)
+        return Program(
+            remove_dead_code(b.block.nodes),
+            group_size=self.hardware[0],
+            resident_groups=self.resident,
+            unaliased=unaliased,
+        )
 
 
 class _Place(NamedTuple):
@@ -139,6 +149,7 @@ class _March:
         )
         self.places: dict[Cell, dict[int, _Place]] = {cell: {} for cell in self.own}
         self.wanted = dict.fromkeys(self.own, const(True, BOOL))
+        self.is_clear = False  # every plane in use is inside the space
         self.registers: dict[Any, Var] = {}
         run = self._place_cells()
         if schedule.along is None:
@@ -152,19 +163,35 @@ class _March:
             for ahead in range(PREFETCH)
         ]
         counter = b.variable(b.sub(start, lead))
-        with b.scope() as done, b.loop(rolled=True):
-            for _ in range(schedule.unroll):
+
+        def planes(count: int, is_clear: bool) -> None:
+            self.is_clear = is_clear
+            for _ in range(count):
                 plane = b.get(counter)
-                fetched = [*({key: b.get(var) for key, var in entry.items()} for entry in queue)]
+                fetched = [{key: b.get(var) for key, var in entry.items()} for entry in queue]
                 fetched.append(self._fetch(b.add(plane, PREFETCH)))
+                self._hint(b.add(plane, HINT))
                 for entry, values in zip(queue, fetched[1:]):
                     for key, var in entry.items():
                         b.set(var, values[key])
                 result = b.sub(plane, lead)
                 self._advance(plane, fetched[0], b.all(b.op("le", start, result), b.op("lt", result, stop)))
                 b.set(counter, b.add(plane, 1))
+
+        with b.scope() as done, b.loop(rolled=True):
+            if schedule.unroll:
+                with b.scope() as near_an_end, b.loop(rolled=True):
+                    first = b.add(self._bound("lo", schedule.along), lead)
+                    last = b.min(b.sub(self._bound("hi", schedule.along), HINT), b.add(stop, lead))
+                    plane = b.get(counter)
+                    with b.when(
+                        b.op("or", b.op("lt", plane, first), b.op("lt", last, b.add(plane, schedule.unroll)))
+                    ):
+                        b.exit(near_an_end)
+                    planes(schedule.unroll, True)
             with b.when(b.op("le", b.add(stop, lead), b.get(counter))):
                 b.exit(done)
+            planes(1, False)
 
     # ---- positions
 
@@ -185,7 +212,7 @@ class _March:
             )
             rank, useful = b.op("div", rank, schedule.threads[position]), schedule.useful(position)
             within = b.sub(within, schedule.depth * self.stencil.footprint.radius[axis])
-            corner = b.add(self._bound("lo", axis), b.mul(b.cast(tile, I32), useful))
+            corner = b.add(self._bound("origin", axis), b.mul(b.cast(tile, I32), useful))
             for cell in self.own:
                 offset = b.add(within, cell[position])
                 at = b.add(corner, offset)
@@ -194,6 +221,7 @@ class _March:
                     self.wanted[cell],
                     b.op("le", 0, offset),
                     b.op("lt", offset, useful),
+                    b.op("le", self._bound("lo", axis), at),
                     b.op("lt", at, self._bound("hi", axis)),
                 )
         return b.cast(number, I32)
@@ -205,8 +233,10 @@ class _March:
             self._bound("lo", axis),
             self._bound("hi", axis),
         )
+        if self.is_clear:
+            return _Place(at, at, const(True, BOOL))
         if footprint.periodic[axis]:  # so `lo` is 0
-            wrapped = _wrap_once(b, at, hi) if axis == self.schedule.along else b.op("mod", at, hi)
+            wrapped = wrap_once(b, at, hi) if axis == self.schedule.along else b.op("mod", at, hi)
             return _Place(wrapped, wrapped, const(True, BOOL))
         readable = b.min(b.max(at, b.sub(lo, footprint.below[axis])), b.add(hi, footprint.above[axis] - 1))
         return _Place(
@@ -239,9 +269,10 @@ class _March:
         return self.b.emit("load", component.type, (address,), access)
 
     def _fetch(self, plane: Node) -> dict[Any, Node]:
-        """Level 0 of a plane, and the cells outside the space of level 1's plane."""
+        """Level 0 of a plane, and for level 1's plane the coefficients and the cells outside the space."""
         b, fetched = self.b, {}
-        source, even, odd = (param(name, 0, GLOBAL) for name in ("source", "even", "odd"))
+        source, odd = param("source", 0, GLOBAL), param("odd", 0, GLOBAL)
+        even = source if self.schedule.depth % 2 else param("even", 0, GLOBAL)
         for cell in self.own:
             point, behind = self._point(cell, plane), self._point(cell, b.sub(plane, self.schedule.skew))
             for component in self.components:
@@ -252,42 +283,95 @@ class _March:
                 with b.when(b.op("not", self._inside(behind))):
                     b.set(edge, self._load(odd, component, behind))
                 fetched["edge", component, cell] = b.get(edge)
+            for load, (address, access) in zip(self.stencil.coefficients, self._coefficients(behind)):
+                fetched[load, cell] = b.emit("load", load.type, (address,), access)
         return fetched
+
+    def _hint(self, plane: Node) -> None:
+        for cell in self.own:
+            if cell[0] == 0:  # the rest of a thread's row shares the cache line
+                point = self._point(cell, plane)
+                source = param("source", 0, GLOBAL)
+                places = [self._element(source, component, point) for component in self.components]
+                for address, access in places + self._coefficients(point):
+                    self.b.emit("prefetch", VOID, (address,), access)
+
+    def _coefficients(self, point: list[_Place]) -> list[tuple[Node, Access]]:
+        step = Step(self.b, self.stencil, [place.item for place in point], {})
+        return [(step.recompute(load.args[0]), load.attr) for load in self.stencil.coefficients]
+
+    def _store(self, plane: Node, results: dict[Cell, dict[Component, Node]], is_wanted: Node) -> None:
+        """A row's cells go in one wide store where they are all wanted and happen to be aligned."""
+        b, target, width = self.b, param("target", 0, GLOBAL), self.schedule.cells[0]
+        for component, first in itertools.product(self.stores, [cell for cell in self.own if cell[0] == 0]):
+            row = [(k, *first[1:]) for k in range(width)]
+            places = [self._element(target, component, self._point(cell, plane)) for cell in row]
+            values = [results[cell][component] for cell in row]
+            wanted = [b.all(is_wanted, self.wanted[cell]) for cell in row]
+
+            def one_by_one() -> None:
+                for (address, access), value, condition in zip(places, values, wanted):  # noqa: B023
+                    with b.when(condition):
+                        b.emit("store", VOID, (address, value), access)
+
+            (address, access), nbytes = places[0], width * component.type.size
+            if not self.schedule.is_dense or width == 1 or nbytes not in (4, 8, 16):
+                one_by_one()
+                continue
+            is_aligned = b.op("eq", b.op("and", b.bitcast(address, I64), nbytes - 1), 0)
+
+            def at_once() -> None:
+                for k, value in enumerate(values):  # noqa: B023
+                    offset = k * value.type.size
+                    b.emit(
+                        "store",
+                        VOID,
+                        (address, value),
+                        access._replace(displacement=offset, phase=(nbytes, offset)),
+                    )  # noqa: B023
+
+            b.branch(b.all(is_aligned, *wanted), at_once, one_by_one)
 
     # ---- one plane of every level
 
     def _advance(self, plane: Node, fetched: dict[Any, Node], is_wanted: Node) -> None:
         b, schedule, skew = self.b, self.schedule, self.schedule.skew
-        held: list[dict[tuple[Column, int], Node]] = [
+        held: list[dict[tuple[Any, int], Node]] = [
             {
-                (column, at): b.get(self.registers.setdefault((level, column, at), Var(column[0].type)))
+                (column, at): self._recall(level, column, at, column[0].type)
                 for column, planes in self.windows.items()
                 for at in planes[:-1]
             }
             for level in range(schedule.depth)
         ]
-        held[0] |= {
-            ((component, cell), skew): fetched[component, cell]
-            for component in self.components
-            for cell in self.own
-        }
+        for cell in self.own:
+            held[0] |= {((component, cell), skew): fetched[component, cell] for component in self.components}
+            for load in self.stencil.coefficients:  # each level needs what level 1 did, some planes ago
+                held[0][(load, cell), 0] = fetched[load, cell]
+                for at in range(-(schedule.depth - 1) * skew, 0):
+                    held[0][(load, cell), at] = self._recall(0, (load, cell), at, load.type)
+        results = {}
         for levels in self._stages():
             self._exchange(levels, held)
             for level, cell in itertools.product(levels, self.own):
                 point = self._point(cell, b.sub(plane, (level + 1) * skew))
-                values = self._step(cell, point, held[level])
-                if level + 1 == schedule.depth:
-                    with b.when(b.all(is_wanted, self.wanted[cell])):
-                        for component, value in values.items():
-                            address, access = self._element(param("target", 0, GLOBAL), component, point)
-                            b.emit("store", VOID, (address, value), access)
-                    continue
-                for component in self.components:
+                loaded = {load: held[0][(load, cell), -level * skew] for load in self.stencil.coefficients}
+                for load, component, offset in self.stencil.reads:
+                    moved, at = schedule.locate(cell, offset)
+                    loaded[load] = held[level][(component, moved), at]
+                results[cell] = Step(b, self.stencil, [place.item for place in point], loaded).results()
+                for component in self.components if level + 1 < schedule.depth else ():
                     column = component, cell
                     outside = held[level - 1][column, -skew] if level else fetched["edge", component, cell]
-                    held[level + 1][column, skew] = b.select(self._inside(point), values[component], outside)
+                    held[level + 1][column, skew] = b.select(
+                        self._inside(point), results[cell][component], outside
+                    )
         for (level, column, at), var in self.registers.items():
             b.set(var, held[level][column, at + 1])
+        self._store(b.sub(plane, schedule.depth * skew), results, is_wanted)
+
+    def _recall(self, level: int, column: Any, at: int, type: Type) -> Node:
+        return self.b.get(self.registers.setdefault((level, column, at), Var(type)))
 
     def _stages(self) -> list[range]:
         """The levels that share a barrier. With two or more, no slot is rewritten while it is being read."""
@@ -298,7 +382,7 @@ class _March:
             return [range(level, level + 1) for level in range(depth)]
         return [range(depth // 2), range(depth // 2, depth)]
 
-    def _exchange(self, levels: range, held: list[dict[tuple[Column, int], Node]]) -> None:
+    def _exchange(self, levels: range, held: list[dict[tuple[Any, int], Node]]) -> None:
         b, schedule, size = self.b, self.schedule, self.schedule.slot_bytes()
         if not self.published:
             return
@@ -319,45 +403,3 @@ class _March:
                 distance, theirs = schedule.owner(cell)
                 access = slot(level, ((component, theirs), planes[-1]), distance)
                 held[level][(component, cell), planes[-1]] = b.emit("load", component.type, (mine,), access)
-
-    def _step(
-        self, cell: Cell, point: list[_Place], window: dict[tuple[Column, int], Node]
-    ) -> dict[Component, Node]:
-        def value_of(component: Component, offset: tuple[int, ...]) -> Node:
-            moved, plane = self.schedule.locate(cell, offset)
-            return window[(component, moved), plane]
-
-        step = _Step(self.b, self.stencil, value_of)
-        step.values = {index(axis): self.b.cast(place.item, I64) for axis, place in enumerate(point)}
-        step.run(self.stencil.body.nodes)
-        return step.results
-
-
-def _wrap_once(b: Builder, position: Node, period: Node) -> Node:
-    raised = b.select(b.op("lt", position, 0), b.add(position, period), position)
-    return b.select(b.op("lt", position, period), raised, b.sub(position, period))
-
-
-class _Step(Rewriter):
-    """The kernel's body for one cell, reading the previous level from registers and storing nothing."""
-
-    def __init__(
-        self, b: Builder, stencil: Stencil, value_of: Callable[[Component, tuple[int, ...]], Node]
-    ) -> None:
-        super().__init__(b)
-        self.stencil, self.value_of = stencil, value_of
-        self.reads, self.writes = {read.load: read for read in stencil.reads}, dict(stencil.writes)
-        self.results: dict[Component, Node] = {}
-
-    def copy(self, node: Node) -> Any:
-        if node in self.reads:
-            return self.value_of(*self.reads[node][1:])
-        if node in self.writes:
-            self.results[self.writes[node]] = self.value(node.args[1])
-            return None
-        if node in self.stencil.wrapping:
-            return _wrap_once(self.b, *self.args(node)[:2])
-        return self.value(node.args[0]) if node in self.stencil.plain else super().copy(node)
-
-    def on_check(self, node: Node) -> None:
-        """Recognition has shown that it holds."""
