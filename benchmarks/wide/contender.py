@@ -87,6 +87,17 @@ class Ndrange(Contender):
         if task.interface == "direct":
             problem = task.problem(self.device, filled=False)
             nd.kernel(task.case.body)[slices(problem.space)].explain(*problem.args)
+            del problem
+            self.release()
+
+    def release(self):
+        if self.device.startswith("cuda"):
+            from cuda.bindings import driver
+
+            nd.synchronize()
+            _, device = driver.cuDeviceGet(int(self.device.partition(":")[2] or 0))
+            _, pool = driver.cuDeviceGetDefaultMemPool(device)
+            driver.cuMemPoolTrimTo(pool, 0)
 
     def prepare(self, task):
         problem = task.problem(self.device)

@@ -91,7 +91,7 @@ def cpu_driver(case, starts, short_stops, order, outcome):
         ]
     else:
         # prange's index is unsigned, which would turn `i - 1` into a float.
-        lines += [f" for p in prange({stop} - {start}):", f"   i{outer} = np.int64(p) + {start}"]
+        lines += [f" for outer in prange({stop} - {start}):", f"   i{outer} = np.int64(outer) + {start}"]
     for depth, axis in enumerate(order[1:], 3):
         lines.append(f"{' ' * depth}for i{axis} in range({starts[axis]}, {stops[axis]}):")
     arguments = ["mine" if name == case.shared else name for name in names]

@@ -47,7 +47,7 @@ def line(row):
     ours, best = row["seconds"].get("ndrange"), against_best(row)
     peers = [f"{name}{'*' * (name in row['saved'])} {ratio:.2f}" for name, ratio in ratios(row).items()]
     start = "{:9}{:15}{:6}{:8}{:8}".format(*key(row))
-    figures = f"{format_seconds(ours) if ours else 'failed':>11}{f'{best:.2f}x' if best else '':>8}"
+    figures = f"{format_seconds(ours) if ours else 'failed':>11} {f'{best:.2f}x' if best else '':>7}"
     return f"{start}{figures}  {'  '.join(peers)}".rstrip()
 
 

@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import statistics
+import time
 from functools import cache
 
 import numpy as np
@@ -22,6 +23,7 @@ PEERS = {
     "torch": ("array_peers", "Torch"),
     "jax": ("array_peers", "Jax"),
 }
+SETTLE_SECONDS = 0.02  # for the previous contender's threads to stop spinning
 TOLERANCE = {np.float32: 2e-4, np.float64: 1e-9}  # of the largest value
 
 
@@ -85,6 +87,8 @@ def measure(task, places, failures, budget):
             elif ours is not None and (found := difference(task.case, sample, ours)):
                 faults[name] = f"{report.DIFFERS}: {found}"
                 continue
+            if not task.on_gpu:
+                time.sleep(SETTLE_SECONDS)
             seconds[name] = median_seconds(trial, budget)
         except Exception as error:
             faults[name] = describe(error)
