@@ -1,11 +1,13 @@
 """Runs several time steps in each pass over memory, where the kernel and the arrays allow it."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 from ndrange.compiler.analysis.stencil import NotFusable, Recogniser
 from ndrange.compiler.frontend.values import Buffer
 from ndrange.compiler.schedule.marching import MarchingSchedule
+from ndrange.kernel.alternation import alternate
 from ndrange.kernel.analysis import Analysis
 from ndrange.kernel.binding import Placed
 from ndrange.kernel.call import Call
@@ -113,7 +115,7 @@ class RegisterFusion(Fusion):
             + dict(self.stencil.layout)[fastest]
         )
         self.memory = Memory(
-            self.order, forward.largest_span(), is_dense and not store.attr.displacement, first
+            self.order, forward.largest_span(), is_dense and not store.attr.displacement, first % 16
         )
         self.depth = self._schedule(2**31).depth
 
@@ -140,21 +142,18 @@ class RegisterFusion(Fusion):
                 ):
                     yield made, count
                     steps -= count * schedule.depth
-            most = min(steps, schedule.depth - 1, 3 if count else steps)
+            most = min(steps, schedule.depth - 1)
 
     def run(self, backward: Analysis, steps: int) -> int:
-        buffers, done, passes = (self.old.located.pointer, self.new.located.pointer), 0, 0
+        buffers, done = (self.old.located.pointer, self.new.located.pointer), 0
         for made, count in self._passes(steps):
-            for _ in range(count):
-                for name, turn in (
-                    ("source", passes),
-                    ("target", passes + 1),
-                    ("even", done),
-                    ("odd", done + 1),
-                ):
-                    made.values[name, 0] = buffers[turn % 2]
-                made.enqueue()
-                done, passes = done + made.plan.schedule.depth, passes + 1
+            depth, turns = made.plan.schedule.depth, [made, copy.copy(made)]
+            for turn, each in enumerate(turns):
+                level = done + turn * depth
+                roles = {"source": done + turn, "target": done + turn + 1, "even": level, "odd": level + 1}
+                each.values = each.values | {(name, 0): buffers[parity % 2] for name, parity in roles.items()}
+            alternate(turns, count)
+            done += count * depth
         return done
 
 

@@ -43,7 +43,7 @@ class Specialisation:
 
     def __init__(self, trace: Trace, name: str) -> None:
         self.trace = trace
-        self.name = c_name(name)
+        self.python_name, self.name = name, c_name(name)
         self.body = Body(trace.body)
         self.inputs = trace.leaves[: len(trace.leaves) - len(trace.result_dtypes)]
         self.used = {node.attr[0] for node in floating(trace.body, "param")}  # leaves, by position

@@ -1,5 +1,6 @@
 """Plans fused time steps on a GPU: the depth and the tile that its registers and local memory allow."""
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -19,13 +20,12 @@ DEPTHS = {1: (15, 7, 3), 2: (9, 7, 5, 3, 2), 3: (3, 2)}
 TILES = {
     1: [((threads,), (4,)) for threads in (256, 64, 16)],
     2: [((threads,), (cells,)) for threads in (128, 64, 16) for cells in (2, 1)],
-    3: [((32, 8), (1, 4)), ((64, 14), (1, 2)), ((32, 16), (1, 2)), ((32, 16), (1, 1)), ((16, 4), (1, 4))],
+    3: [((32, 10), (1, 3)), ((64, 14), (1, 2)), ((32, 16), (1, 2)), ((32, 16), (1, 1)), ((16, 4), (1, 4))],
 }
-_REGISTERS = 84  # 32-bit, for the windows of one thread
-_OTHER_REGISTERS = 56  # and for addresses and temporaries
+_REGISTERS = 176  # 32-bit, of one thread
 _UNIT_REGISTERS = 65536  # of a compute unit
 _MAX_OPERATIONS = 12_000  # in the unrolled loop, which must fit the instruction cache
-_OPERATIONS_PER_BYTE = 5  # that a GPU does in the time its memory takes
+_OPERATIONS_PER_BYTE = 8  # that add as much time as moving it does
 _LAUNCH_BYTES = 8 << 20  # that it could move in the time of one launch
 _RUN = 256  # planes that a group takes, where there are enough groups
 
@@ -36,9 +36,10 @@ class Memory(NamedTuple):
     order: tuple[int, ...]  # slowest axis first
     span: int  # bytes of the largest array
     is_dense: bool
-    first: int  # the address of the space's first cell, in cells
+    first: int  # the alignment of the space's first cell, in cells
 
 
+@functools.lru_cache(maxsize=256)
 def choose_marching(
     stencil: Stencil, box: Box, memory: Memory, limits: Limits, most: int
 ) -> MarchingSchedule:
@@ -51,7 +52,7 @@ def choose_marching(
     bits = 32 if span < MAX_32_BIT else 64
     arithmetic = sum(node.op in PURE and node.type.kind == "f" for node in stencil.body.all)
     arithmetic += 20 * sum(node.op in ("math", "div") for node in stencil.body.all)
-    best, least = None, _cost(stencil, arithmetic, box, 1, 1.0)
+    best, least = None, _cost(stencil, arithmetic / 2, box, 1, 1.0)  # a single step overlaps the two
     for depth, (threads, cells) in itertools.product(DEPTHS[box.ndim], TILES[box.ndim]):
         copies = depth * math.prod(cells) * (arithmetic + 4 * len(stencil.reads))
         unroll = 2 * skew + 1 if skew and copies * (2 * skew + 2) < _MAX_OPERATIONS // 2 else 0
@@ -61,7 +62,7 @@ def choose_marching(
         if depth <= most and copies <= _MAX_OPERATIONS and _fits(schedule, box, limits):
             cost = _cost(
                 stencil,
-                arithmetic + 3 * len(schedule.published()) / math.prod(cells),
+                arithmetic + _exchange(schedule),
                 box,
                 depth,
                 _waste(schedule, box),
@@ -70,9 +71,7 @@ def choose_marching(
                 best, least = schedule, cost
     if best is None:
         raise NotFusable("no tile that fits the device's registers and local memory would be faster")
-    return best._replace(
-        resident=max(_UNIT_REGISTERS // best.hardware[0] // (_registers(best) + _OTHER_REGISTERS), 1)
-    )
+    return best._replace(resident=max(_UNIT_REGISTERS // best.hardware[0] // _registers(best), 1))
 
 
 def _fits(schedule: MarchingSchedule, box: Box, limits: Limits) -> bool:
@@ -88,8 +87,7 @@ def _fits(schedule: MarchingSchedule, box: Box, limits: Limits) -> bool:
     reach = 2 * schedule.depth * schedule.skew + HINT + schedule.unroll
     if along is not None and schedule.stencil.footprint.periodic[along] and box.shape[along] < reach:
         return False  # positions along the march wrap only once
-    registers = _registers(schedule)
-    has_registers = registers <= min(_REGISTERS, _UNIT_REGISTERS // threads - _OTHER_REGISTERS // 2 - 12)
+    has_registers = _registers(schedule) <= min(_REGISTERS, _UNIT_REGISTERS // threads)
     return has_registers and schedule.local_bytes() <= limits.local_mem_size - 16
 
 
@@ -99,7 +97,16 @@ def _registers(schedule: MarchingSchedule) -> int:
         ceil_div(component.type.size, 4) * depth * (len(planes) - 1)
         for (component, _), planes in schedule.windows().items()
     )
-    return windows + delayed * sum(ceil_div(load.type.size, 4) for load in schedule.stencil.coefficients)
+    held = windows + delayed * sum(ceil_div(load.type.size, 4) for load in schedule.stencil.coefficients)
+    return 2 * held + 16  # compilers need about as many again for temporaries and addresses
+
+
+def _exchange(schedule: MarchingSchedule) -> float:
+    """What sharing with neighbours costs for each cell and level, in operations."""
+    published, own = schedule.published(), schedule.own_cells()
+    fetched = sum(cell not in own for _, cell in schedule.windows())
+    barriers = any(plane == schedule.skew for _, plane in published)
+    return (1.5 * (len(published) + fetched) + 6 * barriers) / len(own)
 
 
 def _waste(schedule: MarchingSchedule, box: Box) -> float:
@@ -122,9 +129,10 @@ def _cost(stencil: Stencil, operations: float, box: Box, depth: int, waste: floa
         if node.op == "load" and node not in own
     }
     moved = (cell * (1 + waste) + sum(others.values()) * waste) / depth
-    return max(moved, operations * waste / _OPERATIONS_PER_BYTE) + _LAUNCH_BYTES / box.size / depth
+    return moved + operations * waste / _OPERATIONS_PER_BYTE + _LAUNCH_BYTES / box.size / depth
 
 
+@functools.lru_cache(maxsize=256)
 def plan_marching(schedule: MarchingSchedule, box: Box, memory: Memory, limits: Limits) -> Plan:
     values, groups = box_values(box, box), 1
     for position, axis in enumerate(schedule.across):

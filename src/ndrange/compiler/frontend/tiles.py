@@ -11,7 +11,6 @@ from ndrange.compiler.frontend import joins, views
 from ndrange.compiler.frontend.context import Context
 from ndrange.compiler.frontend.conversions import index_of, number
 from ndrange.compiler.frontend.flow import Flow
-from ndrange.compiler.frontend.sequences import usable
 from ndrange.compiler.frontend.values import (
     Axis,
     View,
@@ -21,6 +20,7 @@ from ndrange.compiler.frontend.values import (
     items_of,
     known,
     python_int,
+    usable,
 )
 from ndrange.compiler.ir.nodes import WRITES, const, walk
 from ndrange.compiler.ir.types import GLOBAL
