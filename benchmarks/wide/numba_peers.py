@@ -104,7 +104,8 @@ def cpu_driver(case, starts, short_stops, order, outcome):
         ]
     lines.append(" return total" if outcome == "sum" else " return None")
     jit = partial(numba.njit, fastmath=True, error_model="numpy")
-    body = jitted(case.body, jit(forceinline=True), case.real)
+    # Counting references to the arrays at each call would cost far more than a loop written in place.
+    body = jitted(case.body, jit(forceinline=True, _nrt=False), case.real)
     scope = {"body": body, "prange": numba.prange, "np": np, "THREADS": numba.get_num_threads()}
     return jit(parallel=True)(defined("\n".join(lines), "driver", scope))
 
