@@ -1,5 +1,7 @@
 """Data for the tests of the algorithms."""
 
+import itertools
+
 import numpy as np
 
 import ndrange as nd
@@ -22,6 +24,11 @@ def affine_maps(n):
 
 def compose(f, g):
     return f[0] * g[0], f[1] * g[0] + g[1]
+
+
+def serial_scan(op, columns, **initial):
+    with np.errstate(over="ignore"):
+        return tuple(map(np.array, zip(*itertools.accumulate(zip(*columns), op, **initial))))
 
 
 def views(ndim):

@@ -1,16 +1,18 @@
-import itertools
 import operator
 
 import numpy as np
 import pytest
 
 import ndrange as nd
-from tests.conformance.algorithm_inputs import ONEDPL_SIZES, affine_maps, assert_same, compose, numbers, views
-
-
-def serial_scan(op, columns, **initial):
-    with np.errstate(over="ignore"):
-        return tuple(map(np.array, zip(*itertools.accumulate(zip(*columns), op, **initial))))
+from tests.conformance.algorithm_inputs import (
+    ONEDPL_SIZES,
+    affine_maps,
+    assert_same,
+    compose,
+    numbers,
+    serial_scan,
+    views,
+)
 
 
 @pytest.mark.many_items
