@@ -239,3 +239,18 @@ def test_each_launch_returns_a_new_array(device, launcher):
     results = [launch(x, shift) for shift in range(8)]
     for shift, result in enumerate(results):
         assert_same(result, np.arange(N) + shift)
+
+
+@pytest.mark.parametrize("integer", [int, np.int8])
+def test_a_step_counter_as_a_subscript_stays_checked(device, integer):
+    def body(i, history, step):
+        history[step, i] += step + 1
+
+    launch, history = nd.kernel(body)[5].on(device), nd.zeros((40, 5), np.int64, device=device)
+    for step in (*range(40), *range(-1, -41, -1)):
+        launch(history, integer(step))
+    for step in (40, -41):
+        with pytest.raises(IndexError):
+            launch(history, integer(step))
+            nd.synchronize()
+    assert_same(history, np.repeat(2 * np.arange(40) - 38, 5).reshape(40, 5))

@@ -1,5 +1,7 @@
 """What is known of one launch before it is planned."""
 
+from typing import Any
+
 from ndrange.compiler.analysis.interior import find_regions
 from ndrange.compiler.analysis.ranges import Ranges, group_ranges
 from ndrange.compiler.analysis.sharing import find_sharing
@@ -13,14 +15,16 @@ from ndrange.planning.threads import plan_threads
 
 
 class Analysis:
-    def __init__(self, binding: Binding) -> None:
+    def __init__(self, binding: Binding, intervals: dict[Any, tuple[int, int]] | None = None) -> None:
+        """`intervals` stand in for the values of some integer arguments."""
+        values = binding.values | intervals if intervals else binding.values
         self.binding, self.optimise = binding, settings.optimising()
         box, group, within_group = binding.space.box, binding.space.form.group, None
         if group is None:
-            self.ranges = Ranges(binding.values, box)
+            self.ranges = Ranges(values, box)
         else:
-            self.ranges = group_ranges(binding.values, box, group)
-            within_group = group_ranges(binding.values, box, group, by_item=True)
+            self.ranges = group_ranges(values, box, group)
+            within_group = group_ranges(values, box, group, by_item=True)
             within_group.consulted = self.ranges.consulted
         with COMPILING:
             self.regions = find_regions(binding.special.body, self.ranges, may_have_rim=group is None)

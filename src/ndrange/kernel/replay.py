@@ -20,6 +20,7 @@ from ndrange.compiler.frontend.kinds import ArrayKind, ScalarKind, natural_align
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
 from ndrange.compiler.printers.parameters import WORD
 from ndrange.kernel.call import Call, arrange
+from ndrange.kernel.leeway import find_leeway
 from ndrange.kernel.specialisation import MISS
 from ndrange.language.native import call, memory, stack
 
@@ -29,7 +30,7 @@ _MAX_STEPS, _MAX_PAIRS, _STACK_BYTES = 1024, 4096, 32768
 # A recording's header, in words.
 _STEP_COUNT, _STEPS, _PAIR_COUNT, _PAIRS, _BLOCK, _BLOCK_BYTES, _FUNCTION, _JOB = range(8)
 # A step, in words. _SLOT is an offset in the block, or -1.
-_KIND, _OPERAND, _TYPE, _SLOT, _EXPECTED, _MASK, _DETAIL, _COPIED, _STEP_WORDS = range(9)
+_KIND, _OPERAND, _TYPE, _SLOT, _EXPECTED, _MASK, _DETAIL, _COPIED, _LEEWAY, _STEP_WORDS = range(10)
 _NDARRAY, _INTEGER, _BYTES, _EQUAL, _IDENTICAL = range(5)
 # CPython's and NumPy's object layouts, which their stable interfaces fix, in words.
 _HEAD = object.__basicsize__ // WORD
@@ -82,7 +83,7 @@ def _patch(recording: Any, operands: Any, block: int) -> bool:
                 return False
         else:
             word = memory(address + step[_DETAIL])[0]
-        if (word ^ step[_EXPECTED]) & step[_MASK]:
+        if np.uint64((word - step[_EXPECTED]) & step[_MASK]) > np.uint64(step[_LEEWAY]):
             return False
         words[k] = word
         if step[_COPIED]:
@@ -143,6 +144,7 @@ class _Recorder:
     def __init__(self, made: Call) -> None:
         self.made, self.binding = made, made.binding
         self.offsets = made.variant.parameters.offsets
+        self.leeway = find_leeway(made)
         self.steps: list[list[int]] = []
         self.operands: list[str] = []
         self.position = 0  # of the next operand
@@ -160,7 +162,7 @@ class _Recorder:
 
     def step(self, kind: int, cls: type, key: Any, expected: int = 0, mask: int = 0, detail: int = 0) -> None:
         self.steps.append(
-            [kind, self.position, self.keep(cls), self.offsets.get(key, -1), expected, mask, detail, 0]
+            [kind, self.position, self.keep(cls), self.offsets.get(key, -1), expected, mask, detail, 0, 0]
         )
 
     def leaf(self, position: int, value: Any) -> None:
@@ -185,6 +187,9 @@ class _Recorder:
             mask = (1 << 8 * size) - 1 if key in self.made.ranges.consulted else 0
             how = _INTEGER if type(value) in (int, bool) else _BYTES
             self.step(how, type(value), key, int(value) if mask else 0, mask, WORD * _HEAD + part * size)
+            if key in self.leeway:
+                low, high = self.leeway[key]
+                self.steps[-1][_EXPECTED], self.steps[-1][_LEEWAY] = low, high - low
 
     def array(self, position: int, array: Any) -> None:
         family, key = foreign.family_of(array), (position, 0)

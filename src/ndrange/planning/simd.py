@@ -18,6 +18,7 @@ from ndrange.planning.traffic import Stream, Traffic, find_traffic
 
 _TILE_CYCLES = 4_000_000  # bounds how long Ctrl-C, or an idle thread, waits
 VECTOR_MARGIN = 0.9  # vectors must be estimated to cost less than this share
+_LONG_ITEM_CYCLES = 10_000_000
 _TILES_PER_WORKER = 8
 _CACHE_BYTES = 512 << 10  # of one core, for a stencil's planes
 _STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
@@ -46,7 +47,8 @@ def plan_simd(
     arrays = {stream.access.attr.buffers: stream.size for stream in traffic.streams if any(stream.slopes)}
     item_bytes, size = sum(arrays.values()), traffic.box.size
     cycles = vector + item_bytes / 24 + 0.05
-    workers = workers_for(size * cycles, limits)
+    polls = "loop" in body.ops or cycles * lanes > _LONG_ITEM_CYCLES
+    workers = max(workers_for(size * cycles, limits), polls)
     is_irregular = "loop" in body.ops or any(
         body.sources(node) & 0xFF for node in body.all if node.op == "for"
     )
@@ -67,7 +69,7 @@ def plan_simd(
     )
     tiles = math.prod(values["tiles", axis] for axis in traffic.order)
     return Plan(
-        SimdSchedule(traffic.order, lanes, masked_only, streaming),
+        SimdSchedule(traffic.order, lanes, masked_only, streaming, polls),
         values,
         tiles,
         math.prod(tile),

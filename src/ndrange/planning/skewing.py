@@ -16,7 +16,6 @@ CACHE_BYTES = 768 << 10
 DEPTHS = {1: 64, 2: 32, 3: 8}
 CALL_ITEMS = 4096  # enough to hide the cost of entering the kernel
 ROW_ITEMS = 512  # shorter rows spend their time on partial vectors
-_TILE_ITEMS = 1 << 27  # items times steps, which bounds how long Ctrl-C waits
 
 
 class Skewing(NamedTuple):
@@ -44,8 +43,7 @@ def plan_skewing(
     # Cut the slowest axis only as far as the threads need: each cut costs a second visit to its wedge.
     others = math.prod(pieces)
     shared = 1 if workers < 2 or others >= 8 * workers else workers // math.gcd(workers, others)
-    pieces[slowest] = max(shared, ceil_div(across * shape[slowest] * depth, _TILE_ITEMS))
-    pieces[slowest] = max(min(pieces[slowest], shape[slowest] // max(6 * radius[slowest], 1)), 1)
+    pieces[slowest] = max(min(shared, shape[slowest] // max(6 * radius[slowest], 1)), 1)
     for axis in order:
         is_cut = pieces[axis] > 1 or (axis == slowest and footprint.periodic[axis])
         if is_cut and radius[axis]:

@@ -119,7 +119,9 @@ def _phase(stream: Stream, traffic: Traffic, ranges: Ranges, start: int, lanes: 
         return 1, 0
     for subscript, stride in terms(address):
         form, scale = ranges.of(subscript), ranges.of(stride).constant
-        if scale is None or form.low != form.high:
+        if scale is None:
             return 1, 0
+        if form.low != form.high:
+            modulus = math.gcd(modulus, scale)
         first += scale * (form.low + sum(slope * p for slope, p in zip(form.slopes, point)))
     return (modulus, first % modulus) if modulus > stream.size else (1, 0)

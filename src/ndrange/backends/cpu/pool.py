@@ -26,7 +26,9 @@ _SLOTS, _SLOT_WORDS = 64, 32
 # Words of one thread's slot.
 _NEXT, _END, _ASLEEP, _WAKE, _POOL, _NUMBER = 0, 1, 16, 17, 18, 19
 # Words of a job.
-_KERNEL, _FIRST, _COUNT, _WORKERS, _JOB_POOL = range(5)
+_KERNEL, _FIRST, _COUNT, _WORKERS, _JOB_POOL, _JOB_ASK, _JOB_WORDS = range(7)
+# Words of a watch, which a thread gives to each tile.
+_ASK, _WATCHED, _INTERPRETER, _POLLED = range(4)
 
 _SPINS = 6000
 _SIGNAL_NANOSECONDS = 50_000_000
@@ -51,23 +53,37 @@ def _slot(pool: int, number: int) -> int:
     return pool + 8 * (_SLOTS + _SLOT_WORDS * number)
 
 
-def _take_tiles(pool: int, me: int, interpreter: Any) -> None:
-    """Run tiles until none is left. The launching thread also lets Python handle signals."""
+def _is_over(watch_address: int) -> Any:
+    """Whether to stop. On the launching thread, it also lets Python handle signals now and then."""
+    watch = memory(watch_address)
+    shared = memory(watch[_WATCHED])
+    if watch[_INTERPRETER] and _now() - watch[_POLLED] > _SIGNAL_NANOSECONDS:
+        call("PyEval_RestoreThread", None, watch[_INTERPRETER])
+        if call("PyErr_CheckSignals", np.int32):
+            atomic.max(shared, _STATUS, Status.INTERRUPTED)
+            watch[_INTERPRETER] = 0
+        call("PyEval_SaveThread", np.int64)
+        watch[_POLLED] = _now()
+    return atomic.load(shared, _STATUS)
+
+
+def _watch(pool: int, interpreter: int) -> int:
+    watch = stack(4)
+    memory(watch)[_ASK], memory(watch)[_WATCHED] = memory(memory(pool)[_JOB])[_JOB_ASK], pool
+    memory(watch)[_INTERPRETER], memory(watch)[_POLLED] = interpreter, _now() if interpreter else 0
+    return watch
+
+
+def _take_tiles(pool: int, me: int, watch: int) -> None:
     shared = memory(pool)
     job = memory(shared[_JOB])
-    workers, polled = job[_WORKERS], 0 if interpreter is None else _now()
+    workers = job[_WORKERS]
     for turn in range(workers):
         slot = memory(_slot(pool, me + turn - (workers if me + turn >= workers else 0)))
-        while atomic.load(slot, _NEXT) < slot[_END] and atomic.load(shared, _STATUS) == Status.DONE:
+        while atomic.load(slot, _NEXT) < slot[_END] and not _is_over(watch):
             tile = atomic.add(slot, _NEXT, 1)
-            if tile < slot[_END] and call(job[_KERNEL], np.int64, shared[_BLOCK], tile):
+            if tile < slot[_END] and call(job[_KERNEL], np.int64, shared[_BLOCK], tile, watch):
                 atomic.max(shared, _STATUS, Status.KERNEL_FAILED)
-            if interpreter is not None and _now() - polled > _SIGNAL_NANOSECONDS:
-                call("PyEval_RestoreThread", None, interpreter)
-                if call("PyErr_CheckSignals", np.int32):
-                    atomic.max(shared, _STATUS, Status.INTERRUPTED)
-                call("PyEval_SaveThread", np.int64)
-                polled = _now()
 
 
 def _work(own: int) -> None:
@@ -79,7 +95,7 @@ def _work(own: int) -> None:
         if generation & 1 and generation != served:
             atomic.add(shared, _INSIDE, 1)
             if atomic.load(shared, _GENERATION) == generation and me < memory(shared[_JOB])[_WORKERS]:
-                _take_tiles(pool, me, None)
+                _take_tiles(pool, me, _watch(pool, 0))
                 spins = 0
             atomic.add(shared, _INSIDE, -1)
             served = generation
@@ -96,8 +112,8 @@ def _work(own: int) -> None:
 
 def _run(block: int, job_address: int) -> Any:
     interpreter = call("PyEval_SaveThread", np.int64)
-    pool, job = memory(job_address)[_JOB_POOL], stack(5)
-    for word in range(5):
+    pool, job = memory(job_address)[_JOB_POOL], stack(_JOB_WORDS)
+    for word in range(_JOB_WORDS):
         memory(job)[word] = memory(job_address)[word]
     if memory(job)[_WORKERS] < 2 or atomic.exchange(memory(pool), _BUSY, 1):
         # Another Python thread has the pool, so this one works alone, in a pool of its own.
@@ -119,12 +135,16 @@ def _run(block: int, job_address: int) -> Any:
         slot = memory(_slot(pool, number))
         if atomic.load(slot, _ASLEEP) and atomic.exchange(slot, _ASLEEP, 0):
             call("PyThread_release_lock", None, slot[_WAKE])
-    _take_tiles(pool, 0, interpreter)
+    watch = _watch(pool, interpreter)
+    _take_tiles(pool, 0, watch)
     atomic.add(shared, _GENERATION, 1)
     spins = 0
     while atomic.load(shared, _INSIDE):
         _pause(spins)
         spins += 1
+        if spins > _SPINS:  # another thread has a long tile
+            call("usleep", np.int32, np.int32(50))
+            _is_over(watch)
     status = shared[_STATUS]
     atomic.store(shared, _BUSY, 0)
     call("PyEval_RestoreThread", None, interpreter)
@@ -165,7 +185,9 @@ class Pool:
                 while self.started < workers:
                     self._start(self.started)
                     self.started += 1
-        return (ctypes.c_int64 * 5)(kernel, first, count, workers, self.address)
+        return (ctypes.c_int64 * _JOB_WORDS)(
+            kernel, first, count, workers, self.address, jit.native(_is_over)
+        )
 
     def _start(self, number: int) -> None:
         def api(name: str, *args: int) -> int:

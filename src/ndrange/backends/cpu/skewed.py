@@ -42,7 +42,7 @@ def _cut(axis: Any, number: int) -> Any:
     return size * number + min(number, extra)
 
 
-def _run_box(direction: Any, block: int, axes: Any, intervals: Any) -> Any:
+def _run_box(direction: Any, block: int, axes: Any, intervals: Any, watch: int) -> Any:
     """An interval that crosses the seam is two."""
     for choice in range(1 << _AXES):
         is_empty = False
@@ -53,14 +53,14 @@ def _run_box(direction: Any, block: int, axes: Any, intervals: Any) -> Any:
             is_empty = is_empty or lo >= hi
             memory(block)[direction[_BOUNDS + 2 * k]] = axis[_LO] + lo
             memory(block)[direction[_BOUNDS + 2 * k + 1]] = axis[_LO] + hi
-        if not is_empty and call(direction[_KERNEL], np.int64, block, 0):
+        if not is_empty and call(direction[_KERNEL], np.int64, block, 0, watch):
             return True
         if min(start for start, _ in intervals) >= 0:
             break
     return False
 
 
-def _run_tile(description: int, tile: int) -> int:
+def _run_tile(description: int, tile: int, watch: int) -> int:
     header = memory(description)
     axes = tuple(memory(description + 8 * (_HEADER + _AXIS_WORDS * k)) for k in range(_AXES))
     directions = description + 8 * (_HEADER + _AXIS_WORDS * _AXES)
@@ -83,9 +83,11 @@ def _run_tile(description: int, tile: int) -> int:
             behind, parity = front - radius * step, header[_PARITY] + step & 1
             intervals = ((max(start, behind), min(stop, behind + slab)), *others)
             direction = memory(directions + 8 * _DIRECTION_WORDS * parity)
-            if _run_box(direction, blocks + parity * (MAX_BLOCK_BYTES + 8), axes, intervals):
+            if _run_box(direction, blocks + parity * (MAX_BLOCK_BYTES + 8), axes, intervals, watch):
                 return 1
         front += slab
+        if call(memory(watch)[0], np.int64, watch):
+            break
     return 0
 
 

@@ -95,7 +95,8 @@ class Ranges:
             if node.attr not in self.values:
                 return None
             self.consulted.add(node.attr)
-            return self._between(self.values[node.attr], self.values[node.attr])
+            value = self.values[node.attr]
+            return self._between(*value) if type(value) is tuple else self._between(value, value)
         if op == "index":
             return Range(tuple([int(axis == node.attr) for axis in range(self.box.ndim)]), 0, 0)
         if op == "select":

@@ -57,6 +57,8 @@ PURE = COMPARISONS | {
 WRITES = frozenset({"store", "update", "atomic"})
 MEMORY = WRITES | {"load"}
 
+COLD = ""  # the attr of a call through a pointer that is seldom made; another call's is None or a name
+
 next_serial = itertools.count().__next__
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ndrange.compiler.ir.nodes import Access, Label, Node, Program, Var, const
+from ndrange.compiler.ir.nodes import COLD, Access, Label, Node, Program, Var, const
 from ndrange.compiler.ir.types import BOOL, F16, F32, F64, I32, I64, VOID, Type
 from ndrange.compiler.printers.parameters import Parameters
 from ndrange.compiler.target import Target
@@ -291,6 +291,7 @@ class _Printer:
         else:
             function = self.let(f"inttoptr {self.typed(node.args[0])} to ptr")
             text = f"call {_type(node.type)} {function}({', '.join(map(self.typed, node.args[1:]))})"
+            text += " cold" * (node.attr == COLD)
         return self.do(text) if node.type is VOID else self.let(text)  # type: ignore[func-returns-value]
 
     # ---- memory

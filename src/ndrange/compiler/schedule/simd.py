@@ -1,6 +1,6 @@
 """The CPU schedule: a call runs one tile of the space, row by row, a vector of items at a time.
 
-The function takes the parameter block and the tile's number, and gives 1 if an item failed.
+The function takes the parameter block, the tile's number and the pool's watch, and gives 1 if an item failed.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from ndrange.compiler.ir.rewrite import remove_dead_code
 from ndrange.compiler.ir.types import I32, I64
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.lower import Lowering, combine
+from ndrange.compiler.passes.polling import Poller
 from ndrange.compiler.passes.widen import Linear, extract, lane_numbers, widen
 from ndrange.compiler.target import Target
 
@@ -29,6 +30,7 @@ class SimdSchedule(NamedTuple):
     lanes: int
     masked_only: bool  # one copy of a large body serves whole and partial vectors
     streaming: bool  # stores to write-only arrays bypass the cache
+    polls: bool  # one item may take long
 
     @property
     def tile(self) -> tuple[int, ...]:
@@ -78,9 +80,13 @@ class _Builder:
         if self.schedule.streaming:
             b.emit("fence")
         work, b = remove_dead_code(b.block.nodes), Builder()
+        if self.schedule.polls:
+            with b.scope() as stop:
+                Poller(b, Node("argument", I64, attr=2), stop).run(work)
+            work, b = b.block.nodes, Builder()
         finisher = Finisher(b, target)
         b.leave("return", (b.cast(finisher.guarded(work), I64),))
-        return Program(remove_dead_code(b.block.nodes), arguments=2, messages=list(finisher.messages))
+        return Program(remove_dead_code(b.block.nodes), arguments=3, messages=list(finisher.messages))
 
     def _row(self, start: Node, stop: Node) -> None:
         b, (*outer, axis) = self.b, self.schedule.order
