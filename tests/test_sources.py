@@ -40,15 +40,10 @@ def test_the_prompt_works_or_says_what_to_do():
 
 
 def test_lambdas_on_one_line_and_inside_each_other():
-    functions = [
-        lambda i: 1,
-        lambda i: 2,
-        lambda i: i,
-        (lambda k: lambda i: i * k)(7),
-        lambda i, k=(lambda: 3): k(),
-    ]
+    functions = [lambda i: 1, lambda i: 2, lambda i: i, (lambda k: lambda i: i * k)(7)]
+    functions += [lambda i, k=(lambda: 3): k(), lambda i, k=(lambda: 3): 4]
     for where in ("cpu", "debug"):
-        assert [nd.kernel(f)[6].on(where)()[5] for f in functions] == [1, 2, 5, 35, 3]
+        assert [nd.kernel(f)[6].on(where)()[5] for f in functions] == [1, 2, 5, 35, 3, 4]
 
 
 def test_a_file_edited_after_its_import_is_never_misread(tmp_path, monkeypatch):

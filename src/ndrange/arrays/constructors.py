@@ -107,7 +107,7 @@ def zeros_like(x: Any, dtype: Any = None, *, device: Where = None) -> Any:
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Where = None) -> Any:
     """As `np.arange`."""
     if registry.device(device or "cpu").driver.on_host:
-        return _placed(np.arange(start, stop, step, dtype), registry.device(device or "cpu"))
+        return _placed(np.arange(start, stop, step, dtype=dtype), registry.device(device or "cpu"))
     if stop is None:
         start, stop = 0, start
     is_whole = all(isinstance(x, int | np.integer) for x in (start, stop, step))

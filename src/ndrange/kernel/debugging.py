@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from ndrange.backends import registry
 from ndrange.backends.debug import numbers
 from ndrange.backends.debug.items import run_items
 from ndrange.backends.debug.rewriting import Rewriter
@@ -14,10 +13,9 @@ from ndrange.backends.device import Device
 from ndrange.compiler.frontend.inputs import History
 from ndrange.compiler.frontend.trace import trace_with
 from ndrange.core.locks import COMPILING
-from ndrange.core.space import Form, Groups, Space
+from ndrange.core.space import Form, Space
 from ndrange.kernel.binding import Binding
-from ndrange.kernel.call import Call, arrange, new_results
-from ndrange.kernel.grouping import prepare_groups
+from ndrange.kernel.call import arrange, new_results
 from ndrange.kernel.specialisation import Locator, Specialisation
 
 _MAX_TRACES = 16
@@ -32,7 +30,7 @@ def _traces(code: CodeType, identity: int, form: Form) -> tuple[History, list[_D
     return History(), []
 
 
-def _bind(function: FunctionType, device: Device, args: Any, kwargs: Any, space: Space) -> Binding:
+def bind(function: FunctionType, space: Space, device: Device, args: Any, kwargs: Any) -> Binding:
     locator = Locator()
     history, known = _traces(function.__code__, id(function.__code__), space.form)
     with COMPILING:
@@ -45,21 +43,16 @@ def _bind(function: FunctionType, device: Device, args: Any, kwargs: Any, space:
     return Binding(special, special.match(function, args, kwargs, locator), locator, space, device)
 
 
-def run(function: FunctionType, space: Space | Groups, named: Device | None, args: Any, kwargs: Any) -> Any:
-    device = named or registry.device("debug")
-    bind = functools.partial(_bind, function, device, args, kwargs)
-    if isinstance(space, Groups):
-        binding, _ = prepare_groups(space, device, args, bind)
-    elif (binding := bind(space)).space.size:
-        Call(binding)
-    special, axes = binding.special, binding.space.axes
+def run(function: FunctionType, binding: Binding, args: Any, kwargs: Any) -> Any:
+    special, axes, results = binding.special, binding.space.axes, new_results(binding)
     assert isinstance(special, _Debugged)
-    rewritten, results = special.rewriter(function), new_results(binding)
+    body = special.rewriter(function)
+    has_barriers = "barrier" in special.body.ops
     items = run_items(
-        lambda *index: rewritten(*index, *args, **kwargs), binding.space, "barrier" in special.body.ops
+        lambda *index: body(*index, *args, **kwargs), binding.space, has_barriers, special.rewriter
     )
     for item in items:
-        position = tuple(axis.index(index) for axis, index in zip(axes, item.index))
+        position = tuple(axis.index(index) for axis, index in zip(axes, item.point))
         for array, value in zip(results, _flattened([item.result])):
             array[position] = numbers.stored(value, array.dtype) if numbers.is_number(value) else value
     return arrange(special.trace.results, iter(results))

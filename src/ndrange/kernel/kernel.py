@@ -15,6 +15,8 @@ _MAX_LAUNCHES = 256  # spaces remembered, with their recorded calls
 class Kernel:
     """A loop body. `kernel[space]` gives its launch over a space."""
 
+    __iter__ = None  # or Python would iterate by subscripting, without end
+
     def __init__(self, function: FunctionType) -> None:
         functools.update_wrapper(self, function)
         self.python_function = function

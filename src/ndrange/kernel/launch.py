@@ -4,6 +4,8 @@ from types import FunctionType
 from typing import Any
 from weakref import WeakSet
 
+import numpy as np
+
 from ndrange.backends import borrowing, registry
 from ndrange.backends.debug.array import DebugArray
 from ndrange.backends.device import Device
@@ -21,6 +23,7 @@ from ndrange.kernel.lazy import Lazy
 from ndrange.kernel.specialisation import Locator, traces_of
 
 _MAX_REPLAYS = 6
+_LEAVES = (np.ndarray, int, float)
 _recorded: "WeakSet[Launch]" = WeakSet()
 
 
@@ -34,7 +37,7 @@ def _holds_debug_array(values: Any, depth: int = 0) -> bool:
     for value in values:
         if type(value) is DebugArray:
             return True
-        members = kinds.members(value) if depth < MAX_NESTING else None
+        members = None if type(value) in _LEAVES or depth > MAX_NESTING else kinds.members(value)
         if members and _holds_debug_array(members[1][:MAX_UNPACKED], depth + 1):
             return True
     return False
@@ -64,6 +67,10 @@ class Launch:
         return self._run(args, kwargs)
 
     def _bind(self, space: Space, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Binding:
+        if self.is_debugged(args, kwargs):
+            from ndrange.kernel import debugging
+
+            return debugging.bind(self.function, space, self.device or registry.device("debug"), args, kwargs)
         locator = Locator()
         special, leaves = traces_of(self.function).find(self.function, space.form, args, kwargs, locator)
         return Binding(special, leaves, locator, space, self.device)
@@ -84,13 +91,13 @@ class Launch:
         return self.device.kind == "debug" if self.device else _holds_debug_array((*args, *kwargs.values()))
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self.is_debugged(args, kwargs):
-            from ndrange.kernel import debugging
-
-            return debugging.run(self.function, self.space, self.device, args, kwargs)
         binding, made = self.prepare(args, kwargs)
         if made is None:
             return arrange(binding.special.trace.results, iter(new_results(binding)))
+        if binding.device.kind == "debug" and self.is_debugged(args, kwargs):
+            from ndrange.kernel import debugging
+
+            return debugging.run(self.function, binding, args, kwargs)
         result = made.run()
         borrowed = [each.located for each in binding.arrays if type(each.located) is Borrowed]
         if borrowed and not binding.device.driver.on_host:
@@ -119,7 +126,8 @@ class Launch:
         """The values that the launch would give, unstored, as input to an algorithm."""
         if isinstance(self.space, Groups):
             raise LaunchError("a launch over nd.Groups cannot be lazy: call it, and pass on its result")
-        return Lazy(self.function, self.space, args, kwargs, self.device)
+        device = self.device or (registry.device("debug") if self.is_debugged(args, kwargs) else None)
+        return Lazy(self.function, self.space, args, kwargs, device)
 
     def iterate(self, steps: int, new: Any, old: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         """`steps` rounds of (launch; swap `new` and `old`). Gives `(new, old)`, with the result in `old`."""

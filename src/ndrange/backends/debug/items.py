@@ -13,6 +13,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from ndrange.backends.debug.memory import LocalArray, numbered, placed
 from ndrange.backends.debug.races import History, RaceError, item_name
 from ndrange.core.errors import Location
 from ndrange.core.space import Space
@@ -24,14 +25,6 @@ rewritten_code: "WeakSet[CodeType]" = WeakSet()
 
 class BarrierError(RuntimeError):
     """The debug device saw a barrier or a collective that only some items of a group reach."""
-
-
-class PrivateArray(np.ndarray[Any, np.dtype[Any]]):
-    """No other item can reach it."""
-
-
-class LocalArray(np.ndarray[Any, np.dtype[Any]]):
-    """No other group can reach it."""
 
 
 class _Abandoned(BaseException):
@@ -50,7 +43,8 @@ def _call_path() -> tuple[tuple[Location, int], ...]:
 
 
 class Group:
-    def __init__(self, ids: Point, shape: Point, counts: Point, history: History) -> None:
+    def __init__(self, ids: Point, shape: Point, counts: Point, history: History, rewrite: Any) -> None:
+        self.rewrite = rewrite
         self.ids, self.shape, self.counts = ids, shape, counts
         self.history, self.local_history = history, History()
         self.barriers = 0
@@ -60,10 +54,12 @@ class Group:
 
 
 class Item:
-    """What `language.cooperation` asks of the running item."""
+    """What `language.cooperation` and `language.placing` ask of the running item."""
 
     def __init__(self, index: Point, local: Point, group: Group) -> None:
-        self.index, self.local, self.group = index, local, group
+        self.point, self.local, self.group = index, local, group
+        self.index = index  # as messages give it: a mesh's item is named by its cell
+        self.place: Any = None
         self.stores = 0
         self.result: Any = None
         self.error: BaseException | None = None
@@ -105,10 +101,17 @@ class Item:
             array.reshape(-1).view(np.uint8).fill(255)  # NaN or -1, so that reading it too early shows
         return self.group.arrays[key]
 
+    def call_in_place(self, place: Any, indices: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        self.place, self.index = place, tuple(map(int, indices))
+        return self.group.rewrite(function)(*self.index, *map(placed, args.values()), **kwargs)
+
+    def window(self, array: Any, origins: Any, extents: Any) -> Any:
+        return numbered(array[tuple(map(slice, extents))], tuple(map(int, origins)))
+
     def run(self, body: Callable[..., Any]) -> None:
         cooperation.running.item = self
         try:
-            self.result = body(*self.index)
+            self.result = body(*self.point)
         except Exception as error:
             _name_the_item(error, self.index)
             raise
@@ -125,12 +128,12 @@ def _name_the_item(error: Exception, index: Point) -> None:
         error.args = (f"{where}: {cause}, in {item_name(index)}{where.quote()}",)
 
 
-def run_items(body: Callable[..., Any], space: Space, has_barriers: bool) -> Iterator[Item]:
+def run_items(body: Callable[..., Any], space: Space, has_barriers: bool, rewrite: Any) -> Iterator[Item]:
     """Call `body(*index)` over a space, giving each item once it has finished."""
     shape = space.form.group.size if space.form.group else (1,) * len(space.shape)
     counts, history = tuple(n // size for n, size in zip(space.shape, shape)), History()
-    for ids in np.ndindex(counts) if space.size else ():
-        group = Group(ids, shape, counts, history)
+    for ids in np.ndindex(counts):
+        group = Group(ids, shape, counts, history, rewrite)
         items = [
             Item(tuple(axis[g * n + k] for axis, g, n, k in zip(space.axes, ids, shape, local)), local, group)
             for local in itertools.product(*map(range, shape))

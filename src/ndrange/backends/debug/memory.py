@@ -6,14 +6,65 @@ from typing import Any
 import numpy as np
 
 from ndrange.backends.debug import numbers, races
-from ndrange.backends.debug.items import LocalArray, PrivateArray
 from ndrange.backends.foreign import host_view
 from ndrange.core.errors import Location
 from ndrange.language import cooperation
 
 
+class PrivateArray(np.ndarray[Any, np.dtype[Any]]):
+    """No other item can reach it."""
+
+
+class LocalArray(np.ndarray[Any, np.dtype[Any]]):
+    """No other group can reach it."""
+
+
+class Window(np.ndarray[Any, np.dtype[Any]]):
+    """A field's box. Its first axes count from `origins` and do not wrap, at pdb's prompt too."""
+
+    origins: tuple[int, ...] = ()
+
+    def from_zero(self, keys: tuple[Any, ...]) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+        """The keys for plain NumPy, and the origins of the view that they give."""
+        if Ellipsis in keys:
+            at = keys.index(Ellipsis)
+            keys = (*keys[:at], *[slice(None)] * (self.ndim - len(keys) + 1), *keys[at + 1 :])
+        plain, kept = list(keys), []
+        for axis, (key, origin, extent) in enumerate(zip(keys, self.origins, self.shape)):
+            if isinstance(key, slice):
+                kept.append(origin)
+            elif origin <= key < origin + extent:
+                plain[axis] = key - origin
+            else:
+                raise IndexError(f"index {key} is outside {origin}:{origin + extent} on axis {axis}")
+        return tuple(plain), (*kept, *self.origins[len(keys) :])
+
+    def __getitem__(self, key: Any) -> Any:
+        keys, origins = self.from_zero(key if isinstance(key, tuple) else (key,))
+        return numbered(np.asarray(self)[keys], origins)
+
+    def __repr__(self) -> str:
+        return f"{np.asarray(self)!r} from {self.origins}"
+
+    __str__ = __repr__
+
+
+def numbered(view: Any, origins: tuple[int, ...]) -> Any:
+    if origins:
+        view = view.view(Window)
+        view.origins = origins
+    return view
+
+
+def placed(value: Any) -> Any:
+    """What a kernel sees of an object that follows the argument protocol."""
+    cls = type(value)
+    return cls.kernel_value(value.kernel_argument) if hasattr(cls, "kernel_value") else value
+
+
 def as_array(value: Any) -> Any:
-    """A NumPy view of an array or a record of any library, or None."""
+    """A NumPy view of an array, a field or a record of any library, or None."""
+    value = placed(value)
     if isinstance(value, np.ndarray):
         return value
     if isinstance(value, np.void):
@@ -25,19 +76,20 @@ class Place:
     """`array[key]` as a view. `name` is how the source spells the array."""
 
     def __init__(self, array: Any, key: Any, name: str, where: Location) -> None:
-        self.array, self.name, self.where = array, name, where
+        self.name, self.where = name, where
+        self.keys: tuple[Any, ...] = key if isinstance(key, tuple) else (key,)
+        self.origins: tuple[int, ...] = getattr(array, "origins", ())
+        plain = np.asarray(array) if self.origins else array
         if isinstance(key, str) or (array.dtype.names and not array.ndim and isinstance(key, int)):
-            self.keys: tuple[Any, ...] = (key if isinstance(key, str) else array.dtype.names[key],)
-            self.view = array[self.keys[0]]
+            self.view = plain[key if isinstance(key, str) else array.dtype.names[key]]
             return
-        keys = [self.value_of(k) for k in (key if isinstance(key, tuple) else (key,))]
-        self.keys = tuple(int(k) if isinstance(k, np.integer) else k for k in keys)
-        if any(type(k) is int and k >= 2**63 for k in self.keys):
-            raise IndexError(f"index {max(k for k in self.keys if type(k) is int)} is out of bounds")
-        self.view = array[self.keys if Ellipsis in self.keys else (*self.keys, ...)]
-
-    def value_of(self, value: Any) -> Any:
-        return scalar(value, self.name, self.where)
+        values = (scalar(k, name, where) for k in self.keys)
+        keys = self.keys = tuple(int(k) if isinstance(k, np.integer) else k for k in values)
+        if huge := [k for k in keys if type(k) is int and k >= 2**63]:
+            raise IndexError(f"index {huge[0]} is out of bounds")
+        if self.origins:
+            keys, self.origins = array.from_zero(keys)
+        self.view = plain[keys if Ellipsis in keys else (*keys, ...)]
 
     def __str__(self) -> str:
         return self.name + f"[{', '.join(map(repr, self.keys))}]".replace("Ellipsis", "...") * bool(self.keys)
@@ -58,15 +110,21 @@ class Place:
     def load(self) -> Any:
         """A number, or else a view of a row or a record, which reads nothing yet."""
         if self.view.ndim or self.view.dtype.names or Ellipsis in self.keys:
-            return self.view
+            return numbered(self.view, self.origins)
         self.note(races.READ, self.view)
         return self.view[()]
+
+    def _read(self, source: Any) -> Any:
+        """A whole array on the right of an assignment."""
+        plain = np.asarray(source) if type(source) is Window else source
+        for element in _elements(plain):
+            self.note(races.READ, element)
+        return plain
 
     def store(self, value: Any) -> None:
         source = as_array(value)
         if source is not None:
-            for element in _elements(source):
-                self.note(races.READ, element)
+            value = self._read(source)
         elif isinstance(value, tuple | list):
             value = _converted(value, self.view.dtype)
         self.view[...] = numbers.stored(value, self.view.dtype) if numbers.is_number(value) else value
@@ -76,13 +134,10 @@ class Place:
     def update(self, op: Callable[[Any, Any], Any], operand: Any) -> None:
         """One of the operators that items may apply to one element at once."""
         source = as_array(operand)
-        spread = np.broadcast_to(
-            np.array(operand, object) if source is None else source, self.view.shape, True
-        )
-        values = [
-            Place(spread, at, self.name, self.where).load() if source is not None else spread[at]
-            for at in np.ndindex(spread.shape)
-        ]
+        if source is None:
+            values = list(np.broadcast_to(np.array(operand, object), self.view.shape).flat)
+        else:
+            values = list(np.broadcast_to(self._read(source), self.view.shape).flat)
         for element, value in zip(_elements(self.view), values):
             self.note(races.UPDATE, element)
             element[...] = numbers.stored(numbers.binary(op, element[()], value), element.dtype)
@@ -123,7 +178,8 @@ class Watched:
         return len(self.array)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
+        first, *_ = getattr(self.array, "origins", None) or (0,)
+        return map(self.__getitem__, range(first, first + len(self)))
 
     def __getitem__(self, key: Any) -> Any:
         return Place(self.array, key, self.name, self.where).load()

@@ -13,6 +13,7 @@ from ndrange.language.intrinsics import convert
 
 _PYTHON = (bool, int, float, complex)
 _SINGLE = {float: np.float32, complex: np.complex64}
+_DIVISIONS = (operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.divmod, np.fmod)
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 _UFUNC_NAMES = {
     "pow": "power",
@@ -74,13 +75,9 @@ def operands(left: Any, right: Any, results: Collection[type]) -> tuple[Any, Any
 
 
 def binary(op: Callable[[Any, Any], Any], left: Any, right: Any, results: Collection[type] = ()) -> Any:
-    if type(left) not in _PYTHON or type(right) not in _PYTHON:
+    if type(left) not in _PYTHON or type(right) not in _PYTHON or isinstance(op, np.ufunc):
         left, right = operands(left, right, results)
-        if (
-            op in (operator.floordiv, operator.mod)
-            and not right
-            and np.result_type(left, right).kind in "biu"
-        ):
+        if op in _DIVISIONS and not right and np.result_type(left, right).kind in "biu":
             raise ZeroDivisionError("integer division or modulo by zero")
         return op(left, right)
     if isinstance(left, int) and isinstance(right, int) and op is not operator.truediv:

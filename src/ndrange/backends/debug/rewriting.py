@@ -10,7 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from ndrange.backends.debug.items import rewritten_code
-from ndrange.backends.debug.sites import Site
+from ndrange.backends.debug.sites import Site, is_built_in
 from ndrange.backends.debug.typings import Key, Types, key_of
 from ndrange.compiler.frontend import source
 from ndrange.compiler.frontend.expressions import OPERATORS
@@ -26,7 +26,7 @@ class Rewriter:
 
     def __call__(self, function: FunctionType) -> FunctionType:
         old = function.__code__
-        if old in rewritten_code:
+        if old in rewritten_code or is_built_in(function):
             return function
         if (old, old.co_filename) not in self._code:
             self._code[old, old.co_filename] = _Transformer(self, old).compile(source.definition(function))

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ndrange.backends.debug import memory, numbers, races
-from ndrange.backends.debug.items import PrivateArray, user_frames
-from ndrange.backends.debug.memory import Place, Watched
+from ndrange.backends.debug.items import user_frames
+from ndrange.backends.debug.memory import Place, PrivateArray, Watched
 from ndrange.backends.debug.typings import Types
 from ndrange.compiler.frontend import source
 from ndrange.compiler.frontend.views import ATOMIC_OPERATORS
@@ -34,6 +34,11 @@ _BINARY = (
     ),
     *(operator.lshift, operator.rshift, operator.and_, operator.or_, operator.xor),
 )
+
+
+def is_built_in(function: FunctionType) -> bool:
+    """Whether a function is ndrange's or NumPy's, which run as they are."""
+    return source.is_library(function) or str(function.__module__).startswith("numpy.")
 
 
 class Site:
@@ -117,10 +122,10 @@ class Site:
     def user_code(self, function: Any) -> Any:
         """The rewritten form of the user's own function, and anything else as it is."""
         if isinstance(function, FunctionType):
-            is_ours = source.is_library(function) or str(function.__module__).startswith(("numpy", "pdb"))
-            return function if is_ours else self._rewrite(function)
+            return self._rewrite(function)
         if isinstance(function, MethodType):
-            return MethodType(self.user_code(function.__func__), function.__self__)
+            inner = self.user_code(function.__func__)
+            return function if inner is function.__func__ else MethodType(inner, function.__self__)
         if isinstance(function, functools.partial):
             return functools.partial(self.callee(function.func), *function.args, **function.keywords)
         if isinstance(type(function).__call__, FunctionType) and not isinstance(function, type):
@@ -134,9 +139,7 @@ class Site:
         if function is breakpoint or module == "pdb":
             return function
         rewritten = self.user_code(function)
-        if rewritten is not function or (
-            isinstance(function, FunctionType) and not str(module).startswith(("ndrange.", "numpy"))
-        ):
+        if rewritten is not function or (isinstance(function, FunctionType) and not is_built_in(function)):
             return rewritten
         if module == atomic.__name__:
             return functools.partial(self._atomic, function)
@@ -149,11 +152,23 @@ class Site:
         place.note(races.ATOMIC, place.view)
         return function(place.view, (), *map(self.scalar, args), **kwargs)
 
+    def _folded(self, op: str, values: Any, start: Any = None) -> Any:
+        """`sum` or `math.prod`, whose accumulator is no constant and so widens narrow integers."""
+        total = int(op == "mul") if start is None else start
+        for value in values:
+            is_plain = numbers.is_number(total) and numbers.is_number(value)
+            total = (
+                numbers.binary(getattr(operator, op), total, value)
+                if is_plain
+                else self.binary(op, total, value)
+            )
+        return total
+
     def _built_in(self, function: Function, module: str | None, /, *args: Any, **kwargs: Any) -> Any:
         if function in (isinstance, type, len, print) or (
             isinstance(function, type) and module not in ("builtins", "numpy")
         ):
-            return function(*args, **kwargs)
+            return function(*map(memory.placed, args), **kwargs)
         args = tuple(
             self.callee(x) if callable(x) and not isinstance(x, type) else self.scalar(x) for x in args
         )
@@ -161,14 +176,7 @@ class Site:
         if function in _READERS:
             args = tuple(map(self.watched, args))
         if function in (sum, math.prod):
-            op, start = (operator.add, 0) if function is sum else (operator.mul, 1)
-            start = args[1] if len(args) > 1 else kwargs.get("start", start)
-            name = op.__name__
-            return functools.reduce(
-                lambda a, b: numbers.binary(op, a, b) if numbers.is_number(b) else self.binary(name, a, b),
-                args[0],
-                start,
-            )
+            return self._folded("add" if function is sum else "mul", *args, **kwargs)
         if function in _BINARY or (function is pow and len(args) == 2):
             return self.binary(function.__name__.rstrip("_"), *args)
         if function is divmod:
@@ -176,7 +184,7 @@ class Site:
         if module in (math.__name__, cmath.__name__):
             return numbers.mathematical(function, *args, **kwargs)
         if isinstance(function, np.ufunc) and len(args) == 2 and function is not np.ldexp:
-            return function(*numbers.operands(args[0], args[1], self.types()))
+            return numbers.binary(function, args[0], args[1], self.types())
         if isinstance(function, type) and issubclass(function, np.number) and args:
             return numbers.cast(args[0], function)
         if getattr(function, "__name__", "") == "astype":

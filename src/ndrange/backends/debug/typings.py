@@ -69,7 +69,7 @@ class Typist(Interpreter):
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[Callable[[], None]]:
-        mark, kept = len(self._notes), []
+        mark, kept = len(self._notes), list[None]()
         with super().attempt() as keep:
             yield lambda: kept.append(keep())
         if not kept:

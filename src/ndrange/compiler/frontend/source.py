@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndrange.core.errors import CompileError, Location
 
@@ -122,9 +122,16 @@ def _find(code: CodeType, text: str) -> Definition | None:
             (node.body.lineno, node.body.col_offset),
             (node.body.end_lineno, node.body.end_col_offset),
         )
-        return bool(spans) and all(start <= lo and hi <= end for lo, hi in spans)  # type: ignore[operator]
+        if not spans:  # a constant body may leave no position, and then any twin will do
+            constants = compile(ast.Expression(node), "", "eval").co_consts
+            return _essence([each for each in constants if isinstance(each, CodeType)][-1]) == _essence(code)
+        return all(start <= lo and hi <= end for lo, hi in spans)
 
     return max(filter(covers, candidates), key=lambda node: node.col_offset, default=None)
+
+
+def _essence(code: CodeType) -> tuple[Any, ...]:
+    return code.co_code, repr(code.co_consts), code.co_names, code.co_varnames, code.co_argcount
 
 
 def parameters(node: Definition) -> list[ast.arg]:
