@@ -26,8 +26,8 @@ def test_the_plan_is_legal_and_nothing_runs(device):
     assert all(size <= limit for size, limit in zip(plan.group_size, limits, strict=True))
     assert plan.launches >= 1
     assert plan.index_bits in (32, 64)
-    assert 0 < plan.argument_bytes <= device.max_parameter_size
-    assert not plan.staged
+    assert 0 < plan.argument_bytes < 1024
+    assert plan.staged == (plan.argument_bytes > device.max_parameter_size)
     assert isinstance(plan.source, str) and plan.source.strip()
     assert "group" in str(plan).lower()
 

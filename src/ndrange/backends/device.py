@@ -2,15 +2,16 @@
 
 import dataclasses
 import math
+import operator
+from collections.abc import Iterable
 from typing import Any
 
 from ndrange.backends import borrowing
 from ndrange.backends.driver import Binary, Dispatch, Driver
-from ndrange.core.box import as_point
 from ndrange.core.errors import DeviceError
 from ndrange.core.limits import Limits, in_user_order
 
-_PER_AXIS = ("max_work_item_sizes", "max_group_counts")
+_LEAST = {"local_mem_size": 0, "max_parameter_size": 8}  # a staged launch passes one pointer
 
 
 def _limit(name: str, doc: str) -> Any:
@@ -54,32 +55,34 @@ class Device:
         Per-axis limits are in the user's order, last axis fastest. A limit that is looser than the
         device's own leaves that in force.
         """
-        changes: dict[str, Any] = {}
-        for name, value in limits.items():
-            if name not in Limits.__slots__:
-                raise TypeError(f"{name!r} is not a limit; the limits are {', '.join(Limits.__slots__)}")
-            if name == "has_float64":
-                if not value and self.driver.target.dialect != "opencl":
-                    raise ValueError(
-                        f"only an OpenCL device can be without float64, and {self.name} is not one"
-                    )
-                changes[name] = self.has_float64 and bool(value)
-                continue
-            current, wanted = (
-                getattr(self.limits, name),
-                as_point(value, 3 if name in _PER_AXIS and isinstance(value, int) else None),
-            )
-            if min(wanted, default=0) < (
-                0 if name == "local_mem_size" else 8 if name == "max_parameter_size" else 1
-            ):
-                raise ValueError(f"{name}={value!r} leaves no room for any launch")
-            if name == "sub_group_sizes":
-                changes[name] = self.driver.narrowed_sub_groups(tuple(sorted(set(wanted))))
-            elif name in _PER_AXIS:
-                changes[name] = tuple(map(min, current, wanted[::-1] + current[len(wanted) :]))
-            else:
-                changes[name] = min(current, *wanted)
+        changes = {name: self._tightened(name, value) for name, value in limits.items()}
         return Device(self.driver, dataclasses.replace(self.limits, **changes))
+
+    def _tightened(self, name: str, value: Any) -> Any:
+        if name not in Limits.__slots__:
+            raise TypeError(f"{name!r} is not a limit; the limits are {', '.join(Limits.__slots__)}")
+        current = getattr(self.limits, name)
+        if name == "has_float64":
+            if not value and self.driver.target.dialect != "opencl":
+                raise ValueError(f"has_float64=False is for OpenCL devices, and {self.name} is not one")
+            return current and bool(value)
+        may_be_many = isinstance(current, tuple)
+        is_many = may_be_many and isinstance(value, Iterable)
+        try:
+            wanted = tuple(map(operator.index, value if is_many else [value]))
+        except TypeError:
+            raise TypeError(
+                f"{name} takes {'integers' if may_be_many else 'an integer'}, not {value!r}"
+            ) from None
+        if min(wanted, default=0) < _LEAST.get(name, 1):
+            raise ValueError(f"{name}={value!r} leaves no room for any launch")
+        if name == "sub_group_sizes":
+            return self.driver.narrowed_sub_groups(tuple(sorted(set(wanted))))
+        if not may_be_many:
+            return min(current, *wanted)
+        if len(wanted) > 3:
+            raise ValueError(f"{name} has 1 to 3 axes, not {len(wanted)}")
+        return tuple(map(min, current, wanted[::-1] + current[len(wanted) :] if is_many else wanted * 3))
 
     def synchronize(self) -> None:
         """Wait for the device's work, and raise the first error that a kernel met."""

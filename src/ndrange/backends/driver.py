@@ -93,6 +93,14 @@ class Driver(ABC):
     def wait(self) -> None:
         """Block until all work is done."""
 
+    def allocate_pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        """Host memory that `upload` and `download` copy at full speed."""
+        return np.empty(nbytes, np.uint8)
+
+    def allocate_shareable(self, nbytes: int) -> tuple[int, Any]:
+        """Like `allocate`, but other processes can map it, as a GPU-aware MPI does."""
+        return self.allocate(nbytes)
+
     def native_launch(self, dispatch: Dispatch, block_bytes: int) -> NativeLaunch | None:
         """A faster way to repeat `launch`, if there is one."""
         return None

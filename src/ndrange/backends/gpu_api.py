@@ -27,6 +27,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "allocate": (POINTER(_P), _N, _P),
     "free": (_P, _P),
     "allocate_host": (POINTER(_P), _N, c_uint),
+    "free_host": (_P,),
+    "allocate_unpooled": (POINTER(_P), _N),
+    "free_unpooled": (_P,),
     "upload": (_P, _P, _N, _P),
     "download": (_P, _P, _N, _P),
     "wait_for_stream": (_P,),
@@ -51,6 +54,11 @@ CAPTURE_MODE_RELAXED = 2
 HOST_PORTABLE_AND_MAPPED = 3
 POOL_RELEASE_THRESHOLD = 4
 FUNCTION_MAX_THREADS, FUNCTION_SHARED_BYTES = 0, 1
+
+
+def result_type(name: str) -> Any:
+    pointee = getattr(next(iter(SIGNATURES[name]), None), "_type_", None)
+    return pointee if isinstance(pointee, type) else None
 
 
 @dataclass(frozen=True)
@@ -87,12 +95,10 @@ class Api:
         return MemoryError(reason) if code == OUT_OF_MEMORY else DeviceError(reason)
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        function = self.unchecked(name)
-        first = next(iter(SIGNATURES[name]), None)
-        result_type = first._type_ if isinstance(getattr(first, "_type_", None), type) else None  # type: ignore[union-attr]
+        function, kind = self.unchecked(name), result_type(name)
 
         def checked(*args: Any) -> Any:
-            result = result_type() if result_type else None
+            result = kind() if kind else None
             if code := function(*args) if result is None else function(result, *args):
                 raise self.failure(name, code)
             return None if result is None else result.value or 0

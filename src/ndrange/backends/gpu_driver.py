@@ -68,18 +68,19 @@ class _Owned:
 
     __slots__ = ("driver", "handle", "release")
 
-    def __init__(self, driver: "GpuDriver", handle: int, release: Callable[[int], None]) -> None:
-        self.driver, self.handle, self.release = driver, handle, release
+    def __init__(self, driver: "GpuDriver", release: str, handle: int, *more: int) -> None:
+        self.driver, self.handle, self.release = driver, handle, (release, handle, *more)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_finalizing() and not self.driver.forked.value:
-            self.release(self.handle)
+            self.driver.release(*self.release)
 
 
 class _Slot(Slot):
     def __init__(self, driver: "GpuDriver", nbytes: int) -> None:
         self.api, self.query = driver.api, driver.query_event
-        self.host = self.api.allocate_host(nbytes, gpu_api.HOST_PORTABLE_AND_MAPPED)
+        self.pinned = driver.allocate_pinned(nbytes)
+        self.host = self.pinned.ctypes.data
         self.device, self.owner = driver.allocate(nbytes)
         self.event = self.api.create_event(gpu_api.EVENT_WITHOUT_TIMING)
         self.api.record_event(self.event, 0)  # the allocation is ordered on the default stream
@@ -153,11 +154,23 @@ class GpuDriver(Driver):
                 pointer = self.api.allocate(size, 0)
             except MemoryError:
                 raise MemoryError(f"{self.name} is out of memory: {nbytes} bytes were asked for") from None
-        return pointer, _Owned(self, pointer, self.free)
+        return pointer, _Owned(self, "free", pointer, 0)
 
     @_beside_captures
-    def free(self, pointer: int) -> None:
-        self.api.free(pointer, 0)
+    def release(self, call: str, *args: int) -> None:
+        getattr(self.api, call)(*args)
+
+    @_beside_captures
+    def allocate_shareable(self, nbytes: int) -> tuple[int, Any]:
+        pointer = self.api.allocate_unpooled(max(nbytes, 16))
+        return pointer, _Owned(self, "free_unpooled", pointer)
+
+    @_beside_captures
+    def allocate_pinned(self, nbytes: int) -> NDArray[np.uint8]:
+        pointer = self.api.allocate_host(max(nbytes, 16), gpu_api.HOST_PORTABLE_AND_MAPPED)
+        buffer: Any = (ctypes.c_uint8 * nbytes).from_address(pointer)
+        buffer.owner = _Owned(self, "free_host", pointer)
+        return np.frombuffer(buffer, np.uint8)
 
     @_beside_captures
     def upload(self, pointer: int, source: NDArray[Any]) -> None:
@@ -169,10 +182,8 @@ class GpuDriver(Driver):
         self.api.download(target.ctypes.data, pointer, target.nbytes, 0)
         self.api.wait_for_stream(0)
 
-    @_beside_captures
     def mapped_words(self, count: int) -> SharedWords:
-        pointer = self.api.allocate_host(8 * count, gpu_api.HOST_PORTABLE_AND_MAPPED)
-        words = np.frombuffer((ctypes.c_uint64 * count).from_address(pointer), np.uint64)
+        words = self.allocate_pinned(WORD * count).view(np.uint64)
         words.fill(0)
 
         def read(n: int) -> NDArray[np.uint64]:
@@ -181,7 +192,7 @@ class GpuDriver(Driver):
                 return words[:n]
             return np.zeros(1, np.uint64)
 
-        return SharedWords(pointer, read, lambda n: words[:n].fill(0))
+        return SharedWords(words.ctypes.data, read, lambda n: words[:n].fill(0))
 
     # ---- kernels
 
@@ -301,13 +312,9 @@ class GpuDriver(Driver):
 
     @_in_context
     def mark(self, stream: int = 0) -> _Owned:
-        event = _Owned(self, self.api.create_event(gpu_api.EVENT_WITH_TIMING), self._destroy_event)
+        event = _Owned(self, "destroy_event", self.api.create_event(gpu_api.EVENT_WITH_TIMING))
         self.api.record_event(event.handle, stream)
         return event
-
-    @_in_context
-    def _destroy_event(self, event: int) -> None:
-        self.api.destroy_event(event)
 
     @_beside_captures
     def is_past(self, mark: _Owned) -> bool:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 _MIN_BYTES = 4096
 _MAX_IN_FLIGHT = 2048  # deeper than a driver's queue, so the host never waits here first,
-_MAX_BYTES = 256 << 20  # unless the blocks of one size come to this
+_MAX_BYTES = 64 << 20  # unless the blocks of one size come to this
 
 
 class Slot(ABC):

@@ -207,7 +207,11 @@ class OpenClDriver(Driver):
 
         def built(*content: Any) -> Any:
             program = cl._cl._Program(context, *content)
-            program._build(" ".join(options).encode(), [device])
+            try:
+                program._build(" ".join(options).encode(), [device])
+            except cl.Error:
+                log = program.get_build_info(device, cl.program_build_info.LOG)
+                raise DeviceError(f"{self.name} could not compile the kernel:\n{log[:2000]}") from None
             return program
 
         def compile_source() -> bytes:

@@ -6,7 +6,7 @@ import dataclasses
 import pyopencl as cl
 
 from ndrange.backends.opencl import api
-from ndrange.compiler.printers.dialects import OPENCL, THROUGH_FLOAT64, Dialect
+from ndrange.compiler.printers.dialects import HIDDEN_COPY, OPENCL, THROUGH_FLOAT64, Dialect
 from ndrange.core.limits import Limits
 
 _SUB_GROUP_SIZES_INTEL = 0x4108
@@ -60,10 +60,14 @@ def _rounds_correctly(device: cl.Device) -> bool:
 
 def dialect_of(device: cl.Device, limits: Limits) -> Dialect:
     float32 = THROUGH_FLOAT64 if limits.has_float64 and not _rounds_correctly(device) else {}
-    return dataclasses.replace(OPENCL, float32=float32, buffers=not has_shared_virtual_memory(device))
+    copy = HIDDEN_COPY if is_emulated(device) and "Intel" in device.platform.name else OPENCL.copy
+    return dataclasses.replace(
+        OPENCL, float32=float32, copy=copy, buffers=not has_shared_virtual_memory(device)
+    )
 
 
 def options_of(device: cl.Device, optimise: bool) -> list[str]:
+    optimise &= device.platform.name != "Oclgrind"  # it cannot interpret all that its optimiser makes
     return [
         *("-cl-std=CL1.2", "-w"),
         *["-cl-fp32-correctly-rounded-divide-sqrt"] * _rounds_correctly(device),

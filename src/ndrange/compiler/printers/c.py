@@ -277,11 +277,12 @@ class _Printer:
         return self.slot(node.attr)
 
     def on_set(self, node: Node, value: str) -> None:
-        self.line(f"{self.slot(node.attr)} = {value};")
+        copied = self.dialect.copy.format(value) if node.args[0].op == "get" else value
+        self.line(f"{self.slot(node.attr)} = {copied};")
 
     def element(self, node: Node, type: Type, pointer: str) -> str:
         space = self.dialect.spaces[node.args[0].type.name]
-        return f"*({space}{self.type(type, node.lanes)}*)({pointer} + {node.attr.displacement})"
+        return f"*({self.type(type, node.lanes)} {space}*)({pointer} + {node.attr.displacement})"
 
     def on_load(self, node: Node, pointer: str) -> str:
         return self.element(node, node.type, pointer)

@@ -30,6 +30,7 @@ class Dialect:
     resident_bounds: str = ""  # takes {size} and {groups}
     sub_group_barrier: str = ""  # a group's barrier stands in for it
     prefetch: str = ""
+    copy: str = "{0}"  # one variable's value, as it is assigned to another
     required_sub_group: str = ""  # takes {size}
     buffers: bool = False  # each pointer is a buffer argument, and its word holds an offset in it
 
@@ -86,12 +87,16 @@ CUDA = Dialect(
         ' u32 me; asm("mov.u32 %0, %%laneid;" : "=r"(me));'
         " u32 members = ~0u >> (32 - SUB_GROUP_SIZE) << (me & 31 & -SUB_GROUP_SIZE);"
         " return __shfl_sync(members, x, lane, SUB_GROUP_SIZE); }",
-        # A vote for each bit is several times faster than match.any when the lanes differ.
-        "matching_lanes(": "__device__ inline u32 matching_lanes(u32 x) { u32 all = ~0u, same;"
-        " for (u32 bit = 1; bit < 256; bit *= 2) {"
+        # A vote for each bit is several times faster than match.any when the lanes differ. Inverting it by
+        # a multiplication that ptxas cannot see through moves that work to an idle unit.
+        "matching_lanes(": "__constant__ i32 minus_one = -1;"
+        " __device__ inline u32 agreeing(u32 bit) { u32 same;"
         ' asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0;"'
-        ' " vote.sync.ballot.b32 %0, p, -1; @!p not.b32 %0, %0; }"'
-        ' : "=r"(same) : "r"(x & bit)); all &= same; } return all; }',
+        ' " vote.sync.ballot.b32 %0, p, -1; @!p mad.lo.s32 %0, %0, %2, %2; }"'
+        ' : "=r"(same) : "r"(bit), "r"(minus_one)); return same; }'
+        " __device__ inline u32 matching_lanes(u32 x) { u32 all = ~0u; for (u32 bit = 1; bit < 256; bit *= 4)"
+        ' asm("lop3.b32 %0, %0, %1, %2, 0x80;" : "+r"(all)'
+        ' : "r"(agreeing(x & bit)), "r"(agreeing(x & 2 * bit))); return all; }',
         "from_half(": "__device__ inline f32 from_half(f16 h) { f32 x;"
         ' asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(h)); return x; }',
         "to_half(": "__device__ inline f16 to_half(f32 x) { f16 h;"
@@ -183,5 +188,7 @@ OPENCL = Dialect(
 
 # A float64 quotient or root of float32 values rounds to the correct float32.
 THROUGH_FLOAT64 = {"div": "(f32)((f64){0} / (f64){1})", "sqrt": "(f32)sqrt((f64){0})"}
+# Intel's vectoriser for CPUs recurses without end on a loop that only swaps variables. Launches have 3 axes.
+HIDDEN_COPY = "get_work_dim() == 3 ? {0} : 0"
 
 DIALECTS = {"cuda": CUDA, "hip": HIP, "opencl": OPENCL}
