@@ -38,7 +38,8 @@ def test_one_byte_either_side_of_the_real_local_memory(cuda):
     def body_with(nbytes):
         return define(
             f"def body(i):\n    shared = nd.group.array({nbytes}, np.uint8)\n"
-            f"    shared[{nbytes - 1} - i] = i\n    nd.group.barrier()\n    return shared[{nbytes - 32} + i]\n"
+            f"    shared[{nbytes - 1} - i] = i\n    nd.group.barrier()\n"
+            f"    return shared[{nbytes - 32} + i]\n"
         )
 
     assert_same(run(cuda, body_with(cuda.local_mem_size), nd.Groups(1, 32)), list(range(31, -1, -1)))

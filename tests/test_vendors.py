@@ -71,7 +71,7 @@ def test_the_planner_and_pvc_agree_on_the_parameter_limit(intel):
 
 def test_a_gpu_without_float64_takes_python_floats(intel):
     program = gpu_program(weak_floats, np.empty((1000, 4), "f4"), np.empty(1000, "f4"), 0.1, 0.7, 7)
-    with pytest.raises(nd.DeviceError, match="(?i)double|fp64"):
+    with pytest.raises(nd.DeviceError, match=r"(?i)double|fp64"):
         ocloc(opencl_source(program, Parameters(program), Passing(False, 0)), "dg2")
     program = without_float64(program, "dg2")
     ocloc(opencl_source(program, Parameters(program), Passing(False, 0)), "dg2")
@@ -171,8 +171,8 @@ hipError_t hipModuleLoadData(hipModule_t*, const void* image) {
   return memcmp(image, "\177ELF", 4) ? hipErrorInvalidImage : hipSuccess; }
 hipError_t hipFuncGetAttribute(int* n, hipFunction_attribute a, hipFunction_t) {
   *n = a == HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0; OK; }
-hipError_t hipModuleLaunchKernel(hipFunction_t, unsigned x, unsigned, unsigned, unsigned size, unsigned, unsigned,
-                                 unsigned, hipStream_t, void**, void** extra) {
+hipError_t hipModuleLaunchKernel(hipFunction_t, unsigned x, unsigned, unsigned, unsigned size,
+                                 unsigned, unsigned, unsigned, hipStream_t, void**, void** extra) {
   if (extra[0] != HIP_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != HIP_LAUNCH_PARAM_BUFFER_SIZE ||
       extra[4] != HIP_LAUNCH_PARAM_END) return hipErrorInvalidValue;
   printf("%zu %zu\n", (size_t)x * size, *(size_t*)extra[3]); OK; }

@@ -1,6 +1,7 @@
 """Launches under restricted limits: planned within them, and refused by the device if not."""
 
 import math
+import pickle
 from unittest import mock
 
 import numpy as np
@@ -95,6 +96,11 @@ def test_per_axis_limits_are_in_the_users_order(device):
     limited = device.restricted(max_work_item_sizes=(2, 3, 4), max_group_counts=(7,))
     assert [limited.max_work_item_sizes(ndim) for ndim in (1, 2, 3)] == [(4,), (3, 4), (2, 3, 4)]
     assert limited.max_group_counts(3) == (*device.max_group_counts(3)[:2], 7)
+
+
+def test_a_device_survives_pickling(device):
+    for form in (device, device.restricted(max_work_item_sizes=(2, 3, 4))):
+        assert pickle.loads(pickle.dumps(form)) == form
 
 
 def test_a_restriction_never_loosens(device):

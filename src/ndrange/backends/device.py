@@ -122,8 +122,20 @@ class Device:
     def __hash__(self) -> int:
         return self._hash
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process finds its own device of this name, and applies the same restrictions."""
+        mine, whole = dataclasses.asdict(self.limits), dataclasses.asdict(self.driver.limits)
+        return _restored, (self.name, {name: value for name, value in mine.items() if value != whole[name]})
+
     def __str__(self) -> str:
         return self.name
 
     def __repr__(self) -> str:
         return f"<{'restricted ' * self.is_restricted}device {self.name}: {self.description}>"
+
+
+def _restored(name: str, changes: dict[str, Any]) -> Device:
+    from ndrange.backends import registry
+
+    whole = registry.device(name)
+    return Device(whole.driver, dataclasses.replace(whole.limits, **changes)) if changes else whole

@@ -66,14 +66,14 @@ def _beside_captures(method: Method) -> Method:
 class _Owned:
     """An allocation or an event, released once dropped."""
 
-    __slots__ = ("driver", "handle", "release")
+    __slots__ = ("driver", "handle", "more", "release")
 
     def __init__(self, driver: "GpuDriver", release: str, handle: int, *more: int) -> None:
-        self.driver, self.handle, self.release = driver, handle, (release, handle, *more)
+        self.driver, self.release, self.handle, self.more = driver, release, handle, more
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_finalizing() and not self.driver.forked.value:
-            self.driver.release(*self.release)
+            self.driver.release(self.release, self.handle, *self.more)
 
 
 class _Slot(Slot):

@@ -93,7 +93,7 @@ def _address(symbol: str) -> int:
 def _runtime_folder() -> Path:
     found = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the path
     ctypes.CDLL(None).dladdr(ctypes.c_void_p(_address("hipInit")), found)
-    return Path(os.fsdecode(found[0])).parent
+    return Path(os.fsdecode(found[0] or b"")).parent
 
 
 def compile_code_object(folder: Path, source: str, architecture: str, optimise: bool = True) -> bytes:

@@ -33,7 +33,8 @@ def function(name: str) -> Any:
 
 
 def failure(what: str, code: int) -> Exception:
-    reason = f"{what} failed: {cl.status_code.to_string(code, 'error %d')}"
+    name = next((name for name, value in vars(cl.status_code).items() if value == code), f"error {code}")
+    reason = f"{what} failed: {name}"
     return MemoryError(reason) if code in _OUT_OF_MEMORY else DeviceError(reason)
 
 

@@ -203,7 +203,8 @@ class OpenClDriver(Driver):
 
     def _build(self, source: str, options: list[str]) -> Any:
         """pyopencl's own wrapper would add a second cache, and print the compiler's remarks."""
-        device, context, fresh = self.device, self.context, []
+        device, context = self.device, self.context
+        fresh: list[Any] = []
 
         def built(*content: Any) -> Any:
             program = cl._cl._Program(context, *content)

@@ -24,7 +24,7 @@ def is_intel_gpu(device: cl.Device) -> bool:
 
 
 def has_shared_virtual_memory(device: cl.Device) -> bool:
-    is_recent = device.platform._get_cl_version() >= (2, 0) and device._get_cl_version() >= (2, 0)
+    is_recent = not any(each.version.startswith("OpenCL 1.") for each in (device, device.platform))
     return is_recent and bool(device.svm_capabilities & cl.device_svm_capabilities.COARSE_GRAIN_BUFFER)
 
 

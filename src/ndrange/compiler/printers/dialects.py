@@ -70,7 +70,7 @@ CUDA = Dialect(
         "exchange": "atomicExch(({type}*){0}, {1})",
         "compare_exchange": "atomicCAS(({type}*){0}, {1}, {2})",
         "load": "*(volatile {type}*){0}",
-        "store": "*(volatile {type}*){0} = {1}",
+        "store": "(*(volatile {type}*){0} = {1}, {1})",
     },
     integer_math={
         **{"mulhi32": "__umulhi", "mulhi64": "__umul64hi", "popcount32": "__popc", "popcount64": "__popcll"},
