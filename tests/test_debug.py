@@ -247,3 +247,40 @@ def test_algorithms_and_iterate_work_on_debug_arrays():
     assert_same(nd.kernel(step)[6].iterate(2, nd.empty_like(x), x)[1], [4, 5, 0, 1, 2, 3])
     with pytest.raises(nd.RaceError):
         nd.kernel(step)[6].iterate(10**6, x, x)
+
+
+def test_a_reduction_runs_the_python_of_a_lazy_launch(capsys):
+    @nd.kernel
+    def shown(i, x):
+        print(x[i : i + 2])
+        return x[i]
+
+    assert nd.sum(shown[2].lazy(nd.arange(3, device="debug"))) == 1
+    assert capsys.readouterr().out == "[0 1]\n[1 2]\n"
+
+
+def test_launches_over_a_layout(monkeypatch):
+    @nd.kernel
+    def shift(i, j, new, old):
+        if (i, j) == (4, 0):
+            breakpoint()
+        new[i, j] = old[i, j - 1]
+        return new[i][j, 1]
+
+    @nd.kernel
+    def racy(i, j, u):
+        u[i, j, 0] = u[i, j - 1, 0]
+
+    seen = []
+    monkeypatch.setattr(
+        sys, "breakpointhook", lambda: seen.append(sys._getframe(1).f_locals["old"][4, -1, 0])
+    )
+    layout = nd.Layout(nd.Box((0, 0), (7, 6)), max_box=4, periodic=(True, True), device="debug")
+    new, old = (nd.Field(layout, ghosts=1, components=2) for _ in range(2))
+    old.scatter(values := np.arange(84.0).reshape(7, 6, 2))
+    old.fill_ghosts()
+    assert_same(shift[layout](new, old).gather(), np.roll(values, 1, 1)[..., 1])
+    assert_same(new.gather(), np.roll(values, 1, 1))
+    assert seen == [values[4, 5, 0]]
+    with pytest.raises(nd.RaceError, match=r"item \((\d), 1\) reads u\[\1, 0, 0\], which item \(\1, 0\)"):
+        racy[layout](old)

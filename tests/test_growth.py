@@ -58,7 +58,9 @@ def test_a_million_launches_leave_memory_flat():
     assert x[0] == 10**6 + 100
 
 
-def test_a_thousand_shapes_compile_a_handful_of_variants():
+def test_a_thousand_shapes_compile_a_handful_of_variants_and_memory_levels_off(monkeypatch):
+    monkeypatch.setattr(sys.modules["ndrange.kernel.kernel"], "_MAX_LAUNCHES", 128)  # to get there sooner
+
     @nd.kernel
     def difference(i, j, out, u):
         out[i, j] = u[i, j] - u[i - 1, j + 1]
@@ -71,7 +73,7 @@ def test_a_thousand_shapes_compile_a_handful_of_variants():
 
     shapes = np.random.default_rng(0).integers(2, 200, (1024, 2)).tolist()
     before = blocks_after(shapes[:512])
-    assert blocks_after(shapes[512:]) < before + 20_000
+    assert blocks_after(shapes[512:]) < before + 15_000
     traces = [
         special for each in traces_of(difference.python_function).by_pattern.values() for special in each
     ]

@@ -2,7 +2,9 @@
 
 import array
 import ctypes
+import gc
 import mmap
+import weakref
 
 import numpy as np
 import pytest
@@ -59,7 +61,7 @@ def test_other_host_arrays_are_used_in_place(holder, where):
 
 def test_a_bytearray_is_an_array_of_bytes():
     out = bytearray(3)
-    double[3](out, memoryview(b"\x01\x02\xff"))
+    double[3](out, b"\x01\x02\xff")
     assert out == b"\x02\x04\xfe"
 
 
@@ -128,3 +130,27 @@ def test_a_parameter_is_taken_only_while_gradients_are_off():
     assert out.tolist() == [2, 2]
     with pytest.raises(TypeError, match="detach"):
         double[2](out, weights)
+
+
+def test_a_device_array_converts_like_numpys_but_never_compares_by_identity(device):
+    x = nd.asarray([2, 0], device=device)
+    assert (x.tolist(), "abc"[x[0, ...]], f"{x[0, ...]:.1f}", complex(x[0, ...])) == ([2, 0], "c", "2.0", 2)
+    if isinstance(x, nd.Array):
+        for operation in (lambda: x == 0, lambda: 2 * x):
+            with pytest.raises(TypeError, match="no arithmetic"):
+                operation()
+
+
+def test_a_launch_does_not_keep_its_arrays(device):
+    """Or large temporaries would pile up until the next garbage collection."""
+    body = nd.kernel(lambda i, x: x[i] + 1)
+    body[50](nd.zeros(50, "f4", device=device))
+    gc.disable()
+    try:
+        for size in (50, 50, 50, 60):  # planned, recorded, replayed, and planned again
+            x = nd.zeros(size, "f4", device=device).reshape(size)
+            references = weakref.ref(x), weakref.ref(body[size](x))
+            del x
+            assert [reference() is None for reference in references] == [True, True]
+    finally:
+        gc.enable()

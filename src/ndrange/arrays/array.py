@@ -1,7 +1,8 @@
 """nd.Array: an array in a device's memory."""
 
+import operator
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -191,6 +192,25 @@ class Array(DeviceArray):
 
     def __int__(self) -> int:
         return int(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.to_numpy())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def tolist(self) -> Any:
+        return self.to_numpy().tolist()
+
+    def _no_arithmetic(self, other: object = None) -> NoReturn:
+        raise TypeError("an nd.Array has no arithmetic or comparisons: use a kernel, nd.map or nd.to_numpy")
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __neg__ = _no_arithmetic
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _no_arithmetic
+    __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
         return bool(self.item())

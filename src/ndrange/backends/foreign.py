@@ -17,7 +17,7 @@ from ndrange.core.memory import DeviceArray, Geometry, check_dtype, dense_stride
 _LEGACY_STREAM = 1  # the interchange protocols' name for the default stream, which drivers call 0
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED, _DLPACK_ROCM, _DLPACK_MANAGED = 1, 2, 3, 10, 13
 _NOT_PLAIN = ("MaskedArray", "MaskedNDArray", "matrix")
-_NEVER_ARRAYS = (int, float, complex, str, bytes, tuple, list, type, type(None))
+_NEVER_ARRAYS = (int, float, complex, str, tuple, list, type, type(None))
 
 
 class Located(NamedTuple):

@@ -9,7 +9,7 @@ from ndrange.compiler.frontend import source
 from ndrange.core.space import as_space
 from ndrange.kernel.launch import Launch
 
-_MAX_LAUNCHES = 256  # spaces remembered, with their recorded calls
+_MAX_LAUNCHES = 2048  # spaces remembered, with their recorded calls
 
 
 class Kernel:

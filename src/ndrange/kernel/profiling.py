@@ -50,7 +50,7 @@ class Profile:
         start = device.driver.mark(stream)
         device.launch(dispatch, block)
         end = device.driver.mark(stream)
-        key = made.binding.special.name.removeprefix("nd_"), repr(made.binding.space), device.name
+        key = made.binding.special.python_name, repr(made.binding.space), device.name
         for profile in call.observers:
             row = profile._rows.setdefault(key, Row(*key))
             row.launches += 1

@@ -36,7 +36,7 @@ class Window(np.ndarray[Any, np.dtype[Any]]):
             elif origin <= key < origin + extent:
                 plain[axis] = key - origin
             else:
-                raise IndexError(f"index {key} is outside {origin}:{origin + extent} on axis {axis}")
+                raise IndexError(f"index {key} is outside {origin}:{origin + extent}, the box and its ghosts")
         return tuple(plain), (*kept, *self.origins[len(keys) :])
 
     def __getitem__(self, key: Any) -> Any:
@@ -64,9 +64,10 @@ def placed(value: Any) -> Any:
 
 def as_array(value: Any) -> Any:
     """A NumPy view of an array, a field or a record of any library, or None."""
-    value = placed(value)
     if isinstance(value, np.ndarray):
         return value
+    if hasattr(type(value), "kernel_value"):
+        return as_array(placed(value))
     if isinstance(value, np.void):
         return np.frombuffer(value, value.dtype).reshape(())
     return host_view(value)
@@ -83,10 +84,7 @@ class Place:
         if isinstance(key, str) or (array.dtype.names and not array.ndim and isinstance(key, int)):
             self.view = plain[key if isinstance(key, str) else array.dtype.names[key]]
             return
-        values = (scalar(k, name, where) for k in self.keys)
-        keys = self.keys = tuple(int(k) if isinstance(k, np.integer) else k for k in values)
-        if huge := [k for k in keys if type(k) is int and k >= 2**63]:
-            raise IndexError(f"index {huge[0]} is out of bounds")
+        keys = self.keys = tuple([k if type(k) is int else _index(scalar(k, name, where)) for k in self.keys])
         if self.origins:
             keys, self.origins = array.from_zero(keys)
         self.view = plain[keys if Ellipsis in keys else (*keys, ...)]
@@ -104,7 +102,7 @@ class Place:
         for part in (view.real, view.imag) if view.dtype.kind == "c" else (view,):
             stored = part.tobytes() if kind == races.WRITE else None
             access = races.Access(kind, item.index, group.ids, group.barriers, self.where, stored)
-            if earlier := history.note(part.__array_interface__["data"][0], access):
+            if earlier := history.note(part.ctypes.data, access):
                 raise races.report(access, earlier, self)
 
     def load(self) -> Any:
@@ -141,6 +139,12 @@ class Place:
         for element, value in zip(_elements(self.view), values):
             self.note(races.UPDATE, element)
             element[...] = numbers.stored(numbers.binary(op, element[()], value), element.dtype)
+
+
+def _index(key: Any) -> Any:
+    if type(key) is np.uint64 and key >= 2**63:
+        raise IndexError(f"index {key} is out of bounds")
+    return int(key) if isinstance(key, np.integer) else key
 
 
 def _converted(value: Any, dtype: np.dtype[Any]) -> Any:

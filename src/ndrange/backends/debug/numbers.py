@@ -12,6 +12,7 @@ from ndrange.backends.debug.typings import Folded
 from ndrange.language.intrinsics import convert
 
 _PYTHON = (bool, int, float, complex)
+_NUMPY = (np.number, np.bool)
 _SINGLE = {float: np.float32, complex: np.complex64}
 _DIVISIONS = (operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.divmod, np.fmod)
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
@@ -22,7 +23,7 @@ _UFUNC_NAMES = {
 
 
 def is_number(value: Any) -> bool:
-    return type(value) in _PYTHON or isinstance(value, np.number | np.bool)
+    return type(value) in _PYTHON or isinstance(value, _NUMPY)
 
 
 def cast(value: Any, dtype: Any) -> Any:
@@ -36,6 +37,8 @@ def cast(value: Any, dtype: Any) -> Any:
 
 def stored(value: Any, dtype: np.dtype[Any]) -> Any:
     """What an element holds once `value` is stored in it."""
+    if type(value) is dtype.type:
+        return value
     if dtype.kind in "iu" and isinstance(value, float | np.floating):
         value = whole(int(value), dtype == np.uint64)
     return convert(value, dtype)

@@ -22,6 +22,8 @@ from ndrange.language.intrinsics import private_array
 
 Function = Callable[..., Any]
 _READERS = (min, max, any, all, zip, enumerate, reversed, map, tuple, list, sum, math.prod, math.dist)
+_FLOATS = (np.float64, float, np.float32)
+_NEVER_RAISE = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _BINARY = (
     *(
         operator.add,
@@ -50,6 +52,7 @@ class Site:
         self.where, self.name, self._rewrite = where, name, rewrite
         self._by_callers = types
         self._types = set[type]().union(*types.values())
+        self._only_type = next(iter(self._types)) if len(self._types) == 1 else None
 
     def types(self) -> Collection[type]:
         """A helper has other types for each place that calls it."""
@@ -59,6 +62,8 @@ class Site:
         return self._by_callers.get(tuple(frame.f_lineno for frame in frames[:0:-1])) or self._types
 
     def typed(self, value: Any) -> Any:
+        if type(value) is self._only_type and (type(value) is not int or abs(value) < 2**63):
+            return value
         return numbers.promoted(value, self.types()) if numbers.is_number(value) else value
 
     def scalar(self, value: Any) -> Any:
@@ -109,6 +114,8 @@ class Site:
         return old
 
     def binary(self, op: str, left: Any, right: Any) -> Any:
+        if type(left) in _FLOATS and type(right) in _FLOATS and op in _NEVER_RAISE:
+            return _NEVER_RAISE[op](left, right)
         left, right = self.scalar(left), self.scalar(right)
         if numbers.is_number(left) and numbers.is_number(right):
             return numbers.binary(getattr(operator, f"__{op}__"), left, right, self.types())
