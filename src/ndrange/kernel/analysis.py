@@ -5,10 +5,11 @@ from typing import Any
 from ndrange.compiler.analysis.interior import find_regions
 from ndrange.compiler.analysis.ranges import Ranges, group_ranges
 from ndrange.compiler.analysis.sharing import find_sharing
+from ndrange.compiler.passes.polish import polish
 from ndrange.core import settings
 from ndrange.core.locks import COMPILING
 from ndrange.kernel.binding import Binding
-from ndrange.planning.groups import plan_groups
+from ndrange.planning.groups import ownership_ranges, plan_groups
 from ndrange.planning.plan import Plan
 from ndrange.planning.simd import plan_simd
 from ndrange.planning.threads import plan_threads
@@ -28,9 +29,13 @@ class Analysis:
             within_group.consulted = self.ranges.consulted
         with COMPILING:
             self.regions = find_regions(binding.special.body, self.ranges, may_have_rim=group is None)
+            if self.optimise and group is None:
+                general, inner = (polish(body, binding.device.driver.target) for body in self.regions[:2])
+                self.regions = self.regions._replace(general=general, inner=inner)
         self.overlaps = binding.overlaps()
+        owners = ownership_ranges(self.regions.general, self.ranges) if group else self.ranges
         self.sharing = find_sharing(
-            self.regions.general, self.ranges, self.overlaps, binding.repeating(), within_group
+            self.regions.general, owners, self.overlaps, binding.repeating(), within_group
         )
 
     def largest_span(self) -> int:
@@ -47,4 +52,4 @@ class Analysis:
             )
         if target.is_cpu:
             return plan_simd(regions, ranges, self.sharing, target, limits, self.optimise)
-        return plan_threads(regions, ranges, self.largest_span(), limits, self.optimise)
+        return plan_threads(regions, ranges, self.largest_span(), limits, self.optimise, self.sharing)

@@ -18,8 +18,7 @@ from ndrange.kernel.variant import Variant
 from ndrange.planning.plan import Plan
 from ndrange.planning.splitting import ceil_div, flat_group_size, split
 from ndrange.planning.staging import plan_passing
-
-_RESIDENT_GROUPS = 8  # per compute unit, when threads keep private totals
+from ndrange.planning.threads import RESIDENT_GROUPS
 
 observers: list[Any] = []  # of nd.profile
 
@@ -75,11 +74,13 @@ class Call:
     def _choose_groups(self) -> None:
         plan, device = self.plan, self.binding.device
         wanted = 1 if device.driver.target.is_cpu else GROUP_SIZE
+        while wanted > 64 and plan.threads < 2 * wanted * device.compute_units and plan.schedule.unroll > 1:
+            wanted //= 2  # spread a few long threads over every compute unit
         size = flat_group_size(wanted, self.kernel_limit, plan.items_per_thread, device.limits)
         self.group_shape = size, 1, 1
         self.split = split(ceil_div(plan.threads, size), size * plan.items_per_thread, device.limits)
         if ("stride", 0) in self.variant.parameters.offsets:
-            groups = min(self.split.groups, self.split.per_launch, _RESIDENT_GROUPS * device.compute_units)
+            groups = min(self.split.groups, self.split.per_launch, RESIDENT_GROUPS * device.compute_units)
             self.split, self.values["stride", 0] = self.split._replace(groups=groups), groups * size
 
     def _lay_out_tables(self) -> None:

@@ -10,6 +10,7 @@ from ndrange.core.limits import Limits
 
 _INLINE_CYCLES = 20_000  # less work than this does not repay waking a thread
 _UNKNOWN_TRIPS = 64
+_LATENCY = 3
 _FAST_MATH = ("fabs", "floor", "ceil", "trunc", "rint", "copysign", "popcount", "clz")
 
 
@@ -23,7 +24,7 @@ def cycles_per_item(body: Body, ranges: Ranges, target: Target, lanes: int) -> f
 
 
 class Cost:
-    """`pattern` says whether an access is "adjacent", "scattered" or "atomic" along `axis`."""
+    """`pattern` says whether an access is "adjacent", "strided", "scattered" or "atomic" along `axis`."""
 
     def __init__(
         self,
@@ -44,6 +45,8 @@ class Cost:
             varies = self.body.sources(node) >> self.axis & 1
             for inner in node.blocks:
                 trips, (inner_one, inner_many) = self._trips(node), self.of(inner)
+                if node.op != "if" and any(n.op == "set" and n.attr.type.kind == "f" for n in inner):
+                    inner_one = max(inner_one, _LATENCY)  # one item waits for its own sum
                 one += inner_one * (trips if node.op != "if" else 0.6)
                 many += inner_many * trips * (1.5 if varies and node.op == "for" else 1)
             scalar, vector = scalar + one, vector + many
@@ -62,9 +65,12 @@ class Cost:
         varies = self.body.sources(node) >> self.axis & 1
         if op in MEMORY:
             scattered = 3 if op in WRITES else 1.3
-            return {"adjacent": (0.6, registers), "scattered": (0.6, scattered), "atomic": (20, 22)}[
-                self.pattern(node)
-            ]
+            return {
+                "adjacent": (0.6, registers),
+                "strided": (0.6, 4 * registers),
+                "scattered": (0.6, scattered),
+                "atomic": (20, 22),
+            }[self.pattern(node)]
         if op == "math" and node.attr not in _FAST_MATH:
             has_vector = node.attr == "sqrt" or any(
                 name.endswith("_" + node.attr) for name in self.target.vector_math

@@ -5,20 +5,35 @@ import math
 from ndrange.compiler.analysis.body import Body, terms
 from ndrange.compiler.analysis.interior import Regions
 from ndrange.compiler.analysis.ranges import Ranges
-from ndrange.compiler.ir.nodes import WRITES
+from ndrange.compiler.analysis.sharing import Sharing
+from ndrange.compiler.ir.nodes import MEMORY, WRITES
+from ndrange.compiler.ir.types import GLOBAL
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
 from ndrange.compiler.schedule.threads import INTERLEAVE, ThreadSchedule
 from ndrange.core.limits import Limits
+from ndrange.planning.contention import find_candidates
 from ndrange.planning.divider import divider
 from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 from ndrange.planning.splitting import ceil_div
 from ndrange.planning.traffic import Stream, Traffic, find_traffic
 
 MIN_ITEMS_FOR_TILES = 1 << 17  # fewer do not fill a GPU even at one item a thread
+RESIDENT_GROUPS = 8  # per compute unit, when threads keep totals or bins
 _MAX_TILE_OPERATIONS = 4000
+_MASKED_LANES = 4
+_MAX_BINS_BYTES = 24 << 10
+_FULL_UNIT = 512  # threads
+_LATENCY_UNROLL = 32
 
 
-def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Limits, optimise: bool) -> Plan:
+def plan_threads(
+    regions: Regions,
+    ranges: Ranges,
+    largest_span: int,
+    limits: Limits,
+    optimise: bool,
+    sharing: Sharing = Sharing(),
+) -> Plan:  # noqa: B008
     body = regions.inner
     traffic = find_traffic(regions, ranges, 1)
     box, axis = traffic.box, traffic.order[-1]
@@ -26,6 +41,8 @@ def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Li
     tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
     if optimise and box.size >= MIN_ITEMS_FOR_TILES and body.is_straight:
         tile, origin[axis], phases, interleaved = _tile(body, traffic, ranges)
+    elif optimise and box.size >= MIN_ITEMS_FOR_TILES and _may_run_masked(body, box.shape[axis]):
+        tile[axis], interleaved = _MASKED_LANES, True
     if math.prod(tile) > limits.max_items_per_launch:
         tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
     counts = [ceil_div(hi - start, size) for start, hi, size in zip(origin, box.hi, tile)]
@@ -46,10 +63,39 @@ def plan_threads(regions: Regions, ranges: Ranges, largest_span: int, limits: Li
     for a in set(range(box.ndim)) - set(axes):
         values["origin", a] = origin[a]
     ragged = regions.general is not body or any(n != extent for n, extent in zip(covered, box.shape))
+    bins, room = [], min(limits.local_mem_size // 2, _MAX_BINS_BYTES)
+    for candidate in find_candidates(regions.general, ranges, sharing) if optimise else ():
+        capacity = max(1 << (candidate.nbytes - 1).bit_length(), 1024)
+        if capacity <= room and candidate.items * RESIDENT_GROUPS * limits.compute_units <= box.size:
+            bins.append(candidate.bins._replace(capacity=capacity))
+            values, room = values | candidate.values(), room - capacity
+    is_sparse = optimise and threads < _FULL_UNIT * limits.compute_units and _has_long_loop(body, ranges)
     schedule = ThreadSchedule(
-        tuple(a for a, _ in digits), tuple(tile), interleaved, ragged or origin != list(box.lo), phases, bits
+        tuple(a for a, _ in digits),
+        tuple(tile),
+        interleaved,
+        ragged or origin != list(box.lo),
+        phases,
+        bits,
+        _LATENCY_UNROLL if is_sparse else 1,
+        tuple(bins),
     )
     return Plan(schedule, values, threads, math.prod(tile), bits)
+
+
+def _may_run_masked(body: Body, extent: int) -> bool:
+    """A light body with branches still gains from having several items' loads in flight."""
+    is_light = len(body.all) <= 150 and not body.ops & {"for", "loop", "math"} and body.may_run_in_lock_step
+    is_global = all(node.args[0].type is GLOBAL for node in body.all if node.op in MEMORY)
+    return is_light and is_global and extent >= 8 * _MASKED_LANES * INTERLEAVE
+
+
+def _has_long_loop(body: Body, ranges: Ranges) -> bool:
+    loops = [node for node in body.all if node.op == "for" and len(node.blocks[0]) <= 12]
+    return any(
+        ranges.of(loop.args[1]).minus(ranges.of(loop.args[0])).over(ranges.box)[0] >= 8 * _LATENCY_UNROLL
+        for loop in loops
+    )
 
 
 def _strips(digits: list[tuple[int, int]], width: int) -> list[tuple[int, int]]:
@@ -82,18 +128,25 @@ def _tile(
     reused = [a for a in rows if body.reach.get(a)]
     phases: tuple[tuple[int, int], ...] = ()
     leader = max(dense, key=lambda stream: (stream.access.op in WRITES, -stream.slopes[axis]), default=None)
-    if leader and box.shape[axis] >= 8 * lanes:
+    crossing = traffic.crossing_axis()
+    if leader and box.shape[axis] >= 8 * lanes and crossing is None:
         modulus, residue = _phase(leader, traffic, ranges, start, lanes)
-        peel = residue // leader.slopes[axis]
         if modulus >= min(lanes * leader.slopes[axis], WIDEST_ACCESS):
-            start -= peel
-            phases = tuple(
-                _phase(s, traffic, ranges, start, lanes) if s in dense else (1, 0) for s in traffic.streams
-            )
+            start -= residue // leader.slopes[axis]
             tile[axis] = lanes
+    if tile[axis] == lanes:
+        phases = tuple(
+            _phase(s, traffic, ranges, start, lanes) if body.is_affine(s.access.args[0]) else (1, 0)
+            for s in traffic.streams
+        )
     for a, size in zip(reused, _stencil_rows(body, reused, tile[axis], min(steps)) if reused else ()):
         tile[a] = max(min(size, budget // math.prod(tile)), 1)
-    if phases or reused or lanes == 1:
+    # A thread that takes several rows uses whole sectors of a transposed array, or merges its updates.
+    updated = (s for s in traffic.streams if s.access.op == "update")
+    merging = next((a for s in updated for a in rows if not s.step(a)), None)
+    if (deep := merging if crossing is None else crossing) is not None and not reused:
+        tile[deep] = max(min(16, budget // tile[axis]), 1)
+    if phases or reused or lanes == 1 or deep is not None:
         return tile, start, phases, False
     # Unaligned: keep as many bytes in flight through several narrow accesses.
     if rows:

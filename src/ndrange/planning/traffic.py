@@ -32,6 +32,14 @@ class Traffic(NamedTuple):
     box: Box  # the space, with axes that continue each other in memory merged
     interior: Box
 
+    def crossing_axis(self) -> int | None:
+        """An axis along which an access is adjacent, when the fastest axis takes it to a new line each time."""
+        *outer, fastest = self.order
+        crossing = (s for s in self.streams if abs(s.slopes[fastest]) >= _LINE and not s.tangled)
+        return next(
+            (a for s in crossing for a in outer if s.is_adjacent(a) and self.box.shape[a] >= 16), None
+        )
+
 
 def find_traffic(regions: Regions, ranges: Ranges, lanes: int, may_merge: bool = True) -> Traffic:
     """`lanes` is how many items of the fastest axis run together whether or not it is that long."""

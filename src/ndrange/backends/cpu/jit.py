@@ -24,6 +24,7 @@ _VECTOR_FUNCTIONS = {
     " sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh",
     2: "pow atan2 hypot",
 }
+_HUGE_LINES = 10**9
 _loaded: dict[tuple[str, bool], Any] = {}
 
 
@@ -69,14 +70,20 @@ def _linker() -> Any:
 
 
 def _object_code(source: str, optimise: bool) -> bytes:
-    machine = _machine(optimise)
+    # LLVM's full passes take more than linear time, so a huge function gets only the essential ones.
+    is_huge = source.count("\n") > _HUGE_LINES
+    machine = _machine(optimise and not is_huge)
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     if optimise:
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-        passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
+        builder = llvm.create_pass_builder(machine, options)
+        passes = llvm.create_new_module_pass_manager() if is_huge else builder.getModulePassManager()
+        if is_huge:
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+        passes.run(module, builder)
     return bytes(machine.emit_object(module))
 
 

@@ -121,6 +121,13 @@ class Body:
         return dict(found)
 
     @cached_property
+    def plainly_updated(self) -> frozenset[Any]:
+        """Buffers that nd.atomic never touches. It must stay atomic against other launches too."""
+        return frozenset(
+            buffer for buffer, nodes in self.updates.items() if all(node.op == "update" for node in nodes)
+        )
+
+    @cached_property
     def touched(self) -> dict[Any, set[str]]:
         """The kinds of access to each buffer."""
         found = defaultdict(set)

@@ -63,6 +63,8 @@ class _Search:
                     self._in_range[key] = (
                         None if _counts_from_end(node) else False
                     )  # checked, but never wraps
+                if self._in_range[key] is None and node.op == "mod" and _wraps_once(index, extent, self.box):
+                    self._in_range[key] = False
             return self._in_range[key]
         gap = self.ranges.of(node.args[1]).minus(self.ranges.of(node.args[0]))
         above, below = gap.shifted(-1), gap.times(-1).shifted(-1)
@@ -97,6 +99,11 @@ class _Search:
         return Box(lo, hi) if hi[axis] - lo[axis] >= share * self.ranges.box.shape[axis] else None
 
 
+def _wraps_once(index: Range, period: Range, box: Box) -> bool:
+    (low, high), shortest = index.over(box), period.over(box)[0]
+    return shortest > 0 and -shortest <= low and high < 2 * shortest
+
+
 def _counts_from_end(subscript: Node) -> bool:
     index, extent, wrap = subscript.args[:3]
     return index.op == "const" and index.attr < 0 and wrap is extent
@@ -125,6 +132,8 @@ class _Assumer(Rewriter):
         if node.type is BOOL:
             return const(answer, BOOL)
         index, extent, *rest = self.args(node)
+        if not answer and node.op == "mod":
+            return self.b.wrap_once(index, extent)
         if not answer:
             return self.b.emit("subscript", I64, (index, extent, const(0), *rest[1:]), node.attr)
         return self.b.add(extent, index) if node.op == "subscript" and _counts_from_end(node) else index

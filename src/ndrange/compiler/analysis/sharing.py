@@ -16,6 +16,7 @@ class Sharing(NamedTuple):
     constant: frozenset[Any] = frozenset()  # buffers that nothing in the launch writes
     owned: frozenset[Any] = frozenset()  # updated, but each element by one item only
     summed: frozenset[Any] = frozenset()  # only updated, at fixed elements, so threads can total privately
+    combined: frozenset[Any] = frozenset()  # only updated, by one operator, so updates can be merged first
     write_only: frozenset[Any] = frozenset()  # stored to, and never read
     alone: frozenset[Any] = frozenset()  # sharing no bytes with another buffer
 
@@ -50,19 +51,23 @@ def find_sharing(
                 )
     if within_group is None:
         _refuse_contended_stores(body, ranges)
+    combined = frozenset(
+        buffer
+        for buffer, updates in body.updates.items()
+        if within_group is None
+        and buffer not in owned
+        and not others[buffer]
+        and _can_combine(body, updates, touched[buffer])
+    )
     return Sharing(
         frozenset(
             buffer for buffer in touched if buffer not in body.written and not others[buffer] & body.written
         ),
         owned,
         frozenset(
-            buffer
-            for buffer, updates in body.updates.items()
-            if within_group is None
-            and buffer not in owned
-            and not others[buffer]
-            and _is_summed(body, updates, touched[buffer])
+            buffer for buffer in combined if all(_is_fixed(node.args[0]) for node in body.updates[buffer])
         ),
+        combined,
         frozenset(buffer for buffer in touched if touched[buffer] == {"store"} and not others[buffer]),
         frozenset(buffer for buffer in touched if not others[buffer]),
     )
@@ -109,7 +114,7 @@ def _axes_told_by(subscripts: list[Node], ranges: Ranges) -> set[int]:
     return {axis for _, axis in digits}
 
 
-def _is_summed(body: Body, updates: list[Node], kinds: set[str]) -> bool:
+def _can_combine(body: Body, updates: list[Node], kinds: set[str]) -> bool:
     return (
         kinds <= {"update", "atomic"}
         and len({{"sub": "add"}.get(node.attr.operator, node.attr.operator) for node in updates}) == 1
@@ -118,7 +123,6 @@ def _is_summed(body: Body, updates: list[Node], kinds: set[str]) -> bool:
             and node not in body.used
             and element_type(node) is not F16
             and len(node.attr.buffers) == 1
-            and _is_fixed(node.args[0])
             for node in updates
         )
     )

@@ -137,10 +137,15 @@ def to_integer(cx: Context, value: Number, target: Type = I64) -> Node:
         return cx.b.cast(value.node, target)
     b, node = cx.b, widened(cx, value.node)
     low, high = target.bounds
-    cx.check(b.op("eq", node, node), ValueError, "cannot convert float NaN to integer")
     above = b.op("le", low, node) if low else b.op("lt", -1, node)
     fits = b.all(above, b.op("lt", node, math.ldexp(1, high.bit_length())))
-    cx.check(fits, OverflowError, "cannot convert an infinite or too large float to a 64-bit integer")
+    with b.when(b.op("not", fits)):  # one test on the usual path
+        cx.check(b.op("eq", node, node), ValueError, "cannot convert float NaN to integer")
+        b.leave(
+            "fail",
+            cx.item,
+            cx.error(OverflowError, "cannot convert an infinite or too large float to a 64-bit integer"),
+        )
     return b.cast(node, target)
 
 

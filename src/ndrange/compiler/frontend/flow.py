@@ -11,13 +11,11 @@ from ndrange.compiler.frontend.context import Context
 from ndrange.compiler.frontend.joins import UNBOUND
 from ndrange.compiler.frontend.values import Frame, Unusable
 from ndrange.compiler.ir.builder import Block
-from ndrange.compiler.ir.nodes import FLOATING, PURE, Label, Node, Var, next_serial
+from ndrange.compiler.ir.nodes import FLOATING, Label, Node, Var, is_cheap, next_serial
 from ndrange.compiler.ir.types import VOID
 from ndrange.core.errors import CompileError
 
 _MAX_SPECULATED = 24  # operations that are cheaper to run on both sides than to branch around
-_CHEAP = PURE - {"div", "rem", "floordiv", "mod", "math"}
-_CHEAP_MATH = ("fabs", "copysign", "floor", "trunc", "ceil", "rint")
 _MAX_RETYPINGS = 12
 _RESULT = " result"  # joins a construct's value as if it were a variable
 
@@ -68,7 +66,8 @@ class Flow(Context):
             return frame.env.pop(_RESULT)
         sides = [edge for _, edge in edges]
         joined = self._flatten_edges(sides, before, start)
-        if _is_cheap([n for block in blocks for n in block.nodes]):
+        nodes = [inner for block in blocks for inner in block.nodes]
+        if len(nodes) <= _MAX_SPECULATED and all(map(is_cheap, nodes)):
             b.splice(blocks[0])
             b.splice(blocks[1])
             frame.env = self._rebuild(sides, joined, lambda column: b.select(condition, *column))
@@ -234,9 +233,3 @@ class Flow(Context):
 
     def _read(self, shapes: dict[str, Any], slots: dict[str, list[Var]]) -> dict[str, Any]:
         return {name: joins.rebuild(shape, map(self.b.get, slots[name])) for name, shape in shapes.items()}
-
-
-def _is_cheap(nodes: list[Node]) -> bool:
-    return len(nodes) <= _MAX_SPECULATED and all(
-        node.op in _CHEAP or (node.op == "math" and node.attr in _CHEAP_MATH) for node in nodes
-    )

@@ -91,6 +91,11 @@ class Inputs:
         self._paths: dict[str, str] = {}
         self._captured: dict[str, Callable[[], Any]] = {}
 
+    def release(self) -> None:
+        """Drop the arguments now. The interpreter's cycles would keep them until the next collection."""
+        self._captured.clear()
+        self.locate = lambda value: None
+
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return MISS")
 

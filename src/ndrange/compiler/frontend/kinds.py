@@ -11,7 +11,10 @@ from ndrange.compiler.frontend.values import WEAK_DTYPES, Axis, Buffer, Number, 
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Node, const
 from ndrange.compiler.ir.types import BOOL, GLOBAL, I64, U8, Type, part_type
-from ndrange.core.memory import DType, Geometry
+from ndrange.core.memory import DType, Geometry, dense_strides
+
+_MAX_COMPONENTS = 4
+_MIN_SIZE_FOR_COMPONENTS = 4096
 
 # Gives the address and geometry of an array, and None for anything else.
 Locate = Callable[[Any], tuple[int, Geometry] | None]
@@ -28,6 +31,7 @@ class ArrayKind(NamedTuple):
     unit_axis: int | None  # the axis whose elements are adjacent
     alignment: int
     record: bool = False  # a NumPy record scalar
+    components: tuple[int, ...] = ()  # the extents of short, dense last axes, as in `position[i, 3]`
 
 
 class StructKind(NamedTuple):
@@ -53,7 +57,23 @@ def array_kind(pointer: int, geometry: Geometry, array: Any) -> ArrayKind:
     alignment = math.gcd(
         natural_alignment(dtype), pointer, *[stride for stride, extent in zip(strides, shape) if extent > 1]
     )
-    return ArrayKind(dtype, len(shape), unit_axis, alignment, isinstance(array, np.void))
+    return ArrayKind(
+        dtype, len(shape), unit_axis, alignment, isinstance(array, np.void), _components(geometry)
+    )
+
+
+def _components(geometry: Geometry) -> tuple[int, ...]:
+    """Only of large arrays, so that small ones of many shapes share their code."""
+    shape, strides = geometry.shape, geometry.strides
+    found: tuple[int, ...] = ()
+    if len(shape) > 1 and shape[-1] <= _MAX_COMPONENTS and geometry.size >= _MIN_SIZE_FOR_COMPONENTS:
+        for axis in range(len(shape) - 1, 0, -1):
+            if not 1 < shape[axis] <= _MAX_COMPONENTS or strides[axis - 1 :] != dense_strides(
+                shape[axis - 1 :], geometry.dtype.itemsize
+            ):
+                break
+            found = shape[axis:]
+    return found
 
 
 def scalar_kind(value: Any) -> ScalarKind | None:
@@ -82,7 +102,7 @@ def common_kind(items: Sequence[Any], locate: Locate) -> Any:
         return scalar
     if locate(first) and not isinstance(first, np.void):
         kinds = {array_kind(found[0], found[1], None) for found in map(locate, items) if found}
-        dtypes, ndims, unit_axes, alignments, _ = map(set, zip(*kinds))
+        dtypes, ndims, unit_axes, alignments, *_ = map(set, zip(*kinds))
         if len(dtypes) > 1 or len(ndims) > 1:
             return None
         return ArrayKind(
@@ -127,6 +147,10 @@ def from_words(b: Builder, kind: Any, words: Iterator[tuple[Buffer, Node]], name
         )
         for axis in range(kind.ndim)
     ]
+    if kind.components:
+        strides = dense_strides((1, *kind.components), kind.dtype.itemsize)
+        extents = axes[-len(strides)].extent, *map(const, kind.components)
+        axes[-len(strides) :] = [Axis(extent, const(stride)) for extent, stride in zip(extents, strides)]
     return View(
         name,
         kind.dtype,

@@ -103,6 +103,8 @@ def trace_with(
         raise CompileError(error.reason, *(error.stack or (where,))) from None
     except RecursionError:
         raise CompileError("the code or its arguments are nested too deeply: flatten them", where) from None
+    finally:
+        inputs.release()
     return Trace(tidy(b.block.nodes), inputs.lines, inputs.constants, inputs.leaves, results, dtypes)
 
 

@@ -147,7 +147,15 @@ def element(cx: Context, view: View, part: int = 0, operator: str = "") -> tuple
     type = _stored_type(view.dtype)
     displacement = view.displacement + part * type.size
     aligned = view.alignment % type.size == 0 and displacement % type.size == 0
-    access = Access(view.buffers, displacement, aligned, view.exact, operator, type if operator else None)
+    access = Access(
+        view.buffers,
+        displacement,
+        aligned,
+        view.exact,
+        operator,
+        type if operator else None,
+        checked=view.checked,
+    )
     return cx.b.op("address", view.pointer, *view.fixed), access
 
 

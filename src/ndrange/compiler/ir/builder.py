@@ -105,6 +105,11 @@ class Builder:
     def max(self, a: Operand, b: Operand) -> Node:
         return self.select(self.op("lt", a, b), b, a)
 
+    def wrap_once(self, position: Node, period: Node) -> Node:
+        """`position % period`, for a position at most one period out of range."""
+        raised = self.select(self.op("lt", position, 0), self.add(position, period), position)
+        return self.select(self.op("lt", position, period), raised, self.sub(position, period))
+
     def all(self, *conditions: Node) -> Node:
         result = const(True, BOOL)
         for condition in conditions:
@@ -128,6 +133,14 @@ class Builder:
         first, last = args[0], args[-1]
         if op in ("cast", "bitcast") and first.type is type:
             return first
+        if (
+            op == "cast"
+            and first.op == "cast"
+            and first.type is I64
+            and type.is_integer
+            and first.args[0].type.kind in "biu"
+        ):
+            return self.cast(first.args[0], type)  # int64 held the value, or all of its bits
         if last.op == "const" and all(arg.op == "const" for arg in args):
             value = evaluate(op, type, attr, last.type, [arg.attr for arg in args])
             if value is not None and not (op == "bitcast" and value != value):  # keep a NaN's bits

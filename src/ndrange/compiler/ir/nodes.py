@@ -20,6 +20,7 @@ Pure values. Integers wrap, and operands have one type:
     address                  (pointer, subscript, stride, ...), until lowered to `offset`
     offset                   (pointer, bytes)
     splat pack extract any first_true     between scalars and vectors
+    permute                  attr: for each lane, its place in the operands laid end to end
 
 Effects:
     get set                  attr: a Var, which carries values across joins
@@ -52,7 +53,7 @@ COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 PURE = COMPARISONS | {
     *("add", "sub", "mul", "div", "neg", "rem", "floordiv", "mod", "mulhi"),
     *("and", "or", "xor", "not", "shl", "shr", "select", "cast", "bitcast", "math"),
-    *("within", "address", "offset", "splat", "pack", "extract", "any", "first_true"),
+    *("within", "address", "offset", "splat", "pack", "permute", "extract", "any", "first_true"),
 }
 WRITES = frozenset({"store", "update", "atomic"})
 MEMORY = WRITES | {"load"}
@@ -115,6 +116,9 @@ class Access(NamedTuple):
     phase: tuple[int, int] = (1, 0)  # the pointer is `phase[1]` modulo `phase[0]`
     streaming: bool = False
     masked: bool = False
+    checked: bool = False  # each of its subscripts is checked or proven
+    combined: bool = False  # updates of one element may be merged before they are made
+    exclusive: bool = False  # no other thread makes this update, though other lanes may
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -165,6 +169,13 @@ def index(axis: int) -> Node:
 @functools.cache
 def thread(query: str, axis: int = 0) -> Node:
     return Node("thread", I64, attr=(query, axis))
+
+
+def is_cheap(node: Node) -> bool:
+    """Whether running it for nothing costs less than a branch."""
+    if node.op == "math":
+        return node.attr in ("fabs", "copysign", "floor", "trunc", "ceil", "rint")
+    return node.op in PURE and node.op not in ("div", "rem", "floordiv", "mod")
 
 
 def walk(block: Iterable[Node]) -> Iterator[Node]:

@@ -145,7 +145,9 @@ class Finisher(Rewriter):
         b, access = self.b, node.attr
         type, operator = access.element, access.operator
         pointer, *operands = self.args(node)
-        if self.target.is_cpu and pointer.type is LOCAL:  # one thread runs the whole group
+        if access.exclusive or (
+            self.target.is_cpu and pointer.type is LOCAL
+        ):  # a CPU thread runs a whole group
             plain = access._replace(operator="", element=None)
             old = b.emit("load", type, (pointer,), plain)
             b.emit("store", VOID, (pointer, combine(b, operator, old, operands)), plain)

@@ -31,6 +31,19 @@ def combine(b: Builder, operator: str, old: Node, operands: Sequence[Node]) -> N
     return b.cast(b.cast(result, F32) if old.type is F16 else result, old.type)
 
 
+def merge(b: Builder, operator: str, first: Node, second: Node) -> Node:
+    """One operand that does the work of two. `min` and `max` skip a NaN on either side."""
+    if operator in ("min", "max"):
+        first = combine(b, operator, identity(operator, first.type), [first])
+    return combine(b, "add" if operator == "sub" else operator, first, [second])
+
+
+def identity(operator: str, type: Type) -> Node:
+    if operator in ("min", "max"):
+        return const(((-math.inf, math.inf) if type.kind == "f" else type.bounds)[operator == "min"], type)
+    return const({"mul": 1, "and": -1, "add": -0.0}.get(operator, 0), type)
+
+
 def wrap_subscript(b: Builder, node: Node, args: tuple[Node, ...]) -> tuple[Node, Node]:
     """Emit a subscript's check. Gives its position from 0, and whether that is in range."""
     position, extent, wrap = args[:3]
@@ -50,12 +63,7 @@ class Total:
 
     @property
     def identity(self) -> Node:
-        type, operator = self.var.type, self.access.operator
-        if operator in ("min", "max"):
-            return const(
-                ((-math.inf, math.inf) if type.kind == "f" else type.bounds)[operator == "min"], type
-            )
-        return const({"mul": 1, "and": -1, "add": -0.0}.get(operator, 0), type)
+        return identity(self.access.operator, self.var.type)
 
 
 @dataclass
@@ -66,6 +74,8 @@ class Lowering:
     offset_type: Type = I64
     given: Mapping[Node, Node] = field(default_factory=dict)  # stand-ins for floating values
     totals: dict[Any, Total] = field(default_factory=dict)
+    exclusive: frozenset[Any] = frozenset()  # buffers that only this thread updates
+    unroll: int = 1  # copies of each innermost loop's body
 
     def find_totals(self, body: Body) -> None:
         for buffer, updates in body.updates.items():
@@ -85,12 +95,15 @@ class Lowering:
         stores: list[tuple[tuple[Node, ...], Access]] | None = (
             [] if len(points) > 1 and _stores_last(body) else None
         )
+        merged: dict[Any, Node] | None = None if stores is None else {}
         for point in points:
-            lowerer = _Lowerer(b, self, phases or {}, streaming, stores)
+            lowerer = _Lowerer(b, self, phases or {}, streaming, stores, merged)
             lowerer.values = {**self.given, **{index(axis): value for axis, value in enumerate(point)}}
             lowerer.run(body.nodes)
         for args, access in stores or ():
             b.emit("store", VOID, args, access)
+        for (pointer, access, _), value in (merged or {}).items():
+            b.emit("update", VOID, (pointer, value), access)
 
     def address(self, b: Builder, access: Node, point: Sequence[Node]) -> Node:
         """The pointer that an affine access uses at `point`."""
@@ -132,13 +145,14 @@ class _Lowerer(Rewriter):
         phases: Mapping[Node, tuple[int, int]],
         streaming: bool,
         stores: list[tuple[tuple[Node, ...], Access]] | None,
+        merged: dict[Any, Node] | None = None,
     ) -> None:
         super().__init__(b)
         self.lowering = lowering
         self.sharing = lowering.sharing
         self.phases = phases
         self.streaming = streaming
-        self.stores = stores
+        self.stores, self.merged = stores, merged  # what waits for the last of several items
         self.displacements: dict[Node, int] = {}
 
     def value(self, node: Node) -> Node:
@@ -210,12 +224,33 @@ class _Lowerer(Rewriter):
             if operator != "load":
                 b.emit("store", VOID, (pointer, combine(b, operator, old, operands)), plain)
             return old
-        return b.emit(node.op, node.type, (pointer, *operands), access)
+        access = access._replace(exclusive=access.buffers <= self.lowering.exclusive)
+        if not access.buffers <= self.sharing.combined:
+            return b.emit(node.op, node.type, (pointer, *operands), access)
+        (value,), access = operands, access._replace(combined=True)
+        if self.merged is None:
+            b.emit("update", VOID, (pointer, value), access)
+        else:
+            key = pointer, access, value.type
+            self.merged[key] = merge(b, operator, self.merged[key], value) if key in self.merged else value
+        return None
 
     on_atomic = on_update
 
     def on_subscript(self, node: Node) -> Node:
         return wrap_subscript(self.b, node, self.args(node))[0]
+
+    def on_for(self, node: Node) -> None:
+        b, copies, (start, stop) = self.b, self.lowering.unroll, self.args(node)
+        if copies > 1 and node.attr == 1 and not any(inner.blocks for inner in node.blocks[0]):
+            rest = b.sub(stop, b.op("and", b.max(b.sub(stop, start), 0), copies - 1))
+            with b.count(start, rest, copies) as first:
+                for copy in range(copies):
+                    self.values[node] = b.add(first, copy)
+                    self.run(node.blocks[0])
+            start = b.max(start, rest)
+        with b.count(start, stop, node.attr) as self.values[node]:
+            self.run(node.blocks[0])
 
     def on_within(self, node: Node) -> Node:
         return self.value(node.args[0])

@@ -4,13 +4,13 @@ Afterwards the only vectors are those that a wide load gives or a wide store tak
 """
 
 import functools
-from collections import defaultdict
 from typing import Any
 
 from ndrange.compiler.ir.builder import Builder
-from ndrange.compiler.ir.nodes import MEMORY, PURE, Access, Node, Var, const
+from ndrange.compiler.ir.nodes import PURE, Access, Node, Var, const
 from ndrange.compiler.ir.rewrite import Rewriter
-from ndrange.compiler.ir.types import BOOL, I32, VOID, Type
+from ndrange.compiler.ir.types import BOOL, I32, VOID
+from ndrange.compiler.passes.neighbours import moved_type, neighbouring_accesses
 from ndrange.compiler.passes.widen import extract
 
 WIDEST_ACCESS = 16  # bytes
@@ -110,32 +110,13 @@ class Coalescer(Rewriter):
         self.loaded: dict[Node, Node] = {}
 
     def run(self, block: Any) -> None:
-        groups: dict[Any, dict[int, Node]] = defaultdict(dict)
-        region = epoch = 0
-        last: Any = None
-        for node in block:
-            is_constant = node.op == "load" and node.attr.constant
-            if node.blocks or node.op in ("check", "barrier", "fence"):
-                region = epoch = epoch + 1
-            elif node.op in MEMORY and not is_constant:
-                # Loads may pass loads. A store may pass only stores to other bytes from the same pointer.
-                stream = (
-                    node.op
-                    if node.op == "load"
-                    else (node.op, node.args[0], node.attr.element or _type(node))
-                )
-                if stream != last or (node.op == "store" and node.attr.displacement in groups[stream, epoch]):
-                    epoch, last = epoch + 1, stream
-            if node.op in ("load", "store") and node.attr.phase[0] > 1 and node.attr.aligned:
-                key = (node.op, node.args[0], _type(node)), region if is_constant else epoch
-                groups[key][node.attr.displacement] = node
-        for group in groups.values():
+        for group in neighbouring_accesses(block, lambda node: node.attr.phase[0] > 1 and node.attr.aligned):
             self._find_runs(group)
         super().run(block)
 
     def _find_runs(self, group: dict[int, Node]) -> None:
         for start, node in sorted(group.items()):
-            size, (modulus, residue) = _type(node).size, node.attr.phase
+            size, (modulus, residue) = moved_type(node).size, node.attr.phase
             width = min(modulus, WIDEST_ACCESS)
             while width > size and node not in self.runs:
                 members = [group.get(start + offset) for offset in range(0, width, size)]
@@ -158,15 +139,11 @@ class Coalescer(Rewriter):
             self.copy(node)
         elif node is max(run, key=lambda member: member.serial):
             values = self.b.emit(
-                "pack", _type(node), tuple(self.value(m.args[1]) for m in run), None, len(run)
+                "pack", moved_type(node), tuple(self.value(m.args[1]) for m in run), None, len(run)
             )
             self.b.emit("store", VOID, (self.value(node.args[0]), values), _wide(run[0]), len(run))
 
 
-def _type(node: Node) -> Type:
-    return node.type if node.op == "load" else node.args[1].type
-
-
 def _wide(first: Node) -> Access:
-    access: Access = first.attr._replace(step=_type(first).size)
+    access: Access = first.attr._replace(step=moved_type(first).size)
     return access

@@ -10,11 +10,6 @@ from ndrange.compiler.ir.rewrite import Rewriter
 from ndrange.compiler.ir.types import I64
 
 
-def wrap_once(b: Builder, position: Node, period: Node) -> Node:
-    raised = b.select(b.op("lt", position, 0), b.add(position, period), position)
-    return b.select(b.op("lt", position, period), raised, b.sub(position, period))
-
-
 class Step(Rewriter):
     """Runs the item at `point`. The loads in `loaded` give those values, and nothing is stored."""
 
@@ -32,7 +27,7 @@ class Step(Rewriter):
         if node in self.loaded:
             return self.loaded[node]
         if node in self.stencil.wrapping:
-            return wrap_once(self.b, *self.args(node)[:2])
+            return self.b.wrap_once(*self.args(node)[:2])
         if node.op == "store" and node.attr.buffers & self.stencil.body.written:
             return None
         return self.value(node.args[0]) if node in self.stencil.plain else super().copy(node)

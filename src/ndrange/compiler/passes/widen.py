@@ -14,6 +14,7 @@ from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import PURE, Label, Node, Var, const
 from ndrange.compiler.ir.rewrite import Rewriter
 from ndrange.compiler.ir.types import BOOL, I32, I64, PRIVATE, VOID, Type
+from ndrange.compiler.passes.lower import combine, identity, merge
 
 _MAX_UNGUARDED = 12  # operations cheaper to run masked than to skip with a branch
 
@@ -188,6 +189,28 @@ class _Widener(Rewriter):
         return b.op("offset" if base.type.kind == "p" else "add", base, distance)
 
     def on_update(self, node: Node) -> Node | None:
+        b, access, where = self.b, node.attr, self._affine(node.args[0])
+        if access.combined and where and not where.step:
+            value, empty = (
+                self.vector(node.args[1]),
+                identity(access.operator.replace("sub", "add"), node.args[1].type),
+            )
+            value = b.select(self._full_mask(), value, b.splat(empty, self.lanes))
+            parts = [extract(b, value, lane) for lane in range(self.lanes)]
+            while len(parts) > 1:
+                parts = [merge(b, access.operator, x, y) for x, y in zip(parts[::2], parts[1::2])]
+            b.emit("update", VOID, (where.base, parts[0]), access)
+            return None
+        if access.exclusive and where and abs(where.step) >= access.element.size:
+            (pointer, *mask), plain = self._access(node)
+            plain = plain._replace(operator="", element=None)
+            old = b.emit("load", access.element, (pointer, *mask), plain, self.lanes)
+            new = combine(b, access.operator, old, [self.vector(arg) for arg in node.args[1:]])
+            b.emit("store", VOID, (pointer, new, *mask), plain, self.lanes)
+            return old
+        return self.on_print(node)
+
+    def on_print(self, node: Node) -> Node | None:
         """Lanes take turns."""
         b, results = self.b, []
         for lane in range(self.lanes):
@@ -202,7 +225,7 @@ class _Widener(Rewriter):
                 results.append(b.get(result))
         return b.pure("pack", node.type, tuple(results), None, self.lanes) if results else None
 
-    on_atomic = on_print = on_update
+    on_atomic = on_update
 
     # ---- errors stop every lane, since the launch's outputs are then unspecified
 

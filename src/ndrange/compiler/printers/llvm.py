@@ -229,6 +229,24 @@ class _Printer:
             return f"<{', '.join(map(self.typed, node.args))}>"
         return self.pack(node.type, [self.name(arg) for arg in node.args])
 
+    def on_permute(self, node: Node) -> str:
+        lanes, pieces = node.args[0].lanes, [self.name(arg) for arg in node.args]
+        while len(pieces) > 2:
+            pieces = self.join(node.type, lanes, pieces + ["poison"] * (len(pieces) % 2))
+            lanes *= 2
+        type = _type(node.type, lanes)
+        return self.let(
+            f"shufflevector {type} {pieces[0]}, {type} {(*pieces, 'poison')[1]}, {_shuffle_mask(node.attr)}"
+        )
+
+    def join(self, element: Type, lanes: int, pieces: list[str]) -> list[str]:
+        """Each pair of vectors, end to end."""
+        type, mask = _type(element, lanes), _shuffle_mask(range(2 * lanes))
+        return [
+            self.let(f"shufflevector {type} {a}, {type} {b}, {mask}")
+            for a, b in zip(pieces[::2], pieces[1::2])
+        ]
+
     def on_extract(self, node: Node) -> str:
         return self.let("extractelement " + ", ".join(map(self.typed, node.args)))
 
@@ -277,11 +295,7 @@ class _Printer:
             ]
             results.append(self.let(self.call(symbol, piece, *args, attributes=" #1")))
         while len(results) > 1:
-            piece, mask = _type(node.type, count), _shuffle_mask(range(2 * count))
-            results = [
-                self.let(f"shufflevector {piece} {a}, {piece} {b}, {mask}")
-                for a, b in zip(results[::2], results[1::2])
-            ]
+            results = self.join(node.type, count, results)
             count *= 2
         return results[0]
 

@@ -23,7 +23,7 @@ from ndrange.compiler.ir.types import BOOL, GLOBAL, I32, I64, LOCAL, U32, VOID, 
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.lower import Lowering
 from ndrange.compiler.passes.scalarise import Coalescer
-from ndrange.compiler.passes.step import Step, wrap_once
+from ndrange.compiler.passes.step import Step
 from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
 
@@ -236,7 +236,7 @@ class _March:
         if self.is_clear:
             return _Place(at, at, const(True, BOOL))
         if footprint.periodic[axis]:  # so `lo` is 0
-            wrapped = wrap_once(b, at, hi) if axis == self.schedule.along else b.op("mod", at, hi)
+            wrapped = b.wrap_once(at, hi) if axis == self.schedule.along else b.op("mod", at, hi)
             return _Place(wrapped, wrapped, const(True, BOOL))
         readable = b.min(b.max(at, b.sub(lo, footprint.below[axis])), b.add(hi, footprint.above[axis] - 1))
         return _Place(

@@ -11,16 +11,22 @@ from typing import NamedTuple
 from ndrange.compiler.analysis.body import Body, element_type
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.ir.builder import Builder
-from ndrange.compiler.ir.nodes import Node, Program, Var, const, param
+from ndrange.compiler.ir.nodes import Message, Node, Program, Var, const, param
 from ndrange.compiler.ir.rewrite import remove_dead_code
-from ndrange.compiler.ir.types import I32, I64
+from ndrange.compiler.ir.types import GLOBAL, I32, I64, VOID
+from ndrange.compiler.passes.bins import Bins
 from ndrange.compiler.passes.finish import Finisher
+from ndrange.compiler.passes.interleave import Interleaver
 from ndrange.compiler.passes.lower import Lowering, combine
 from ndrange.compiler.passes.polling import Poller
 from ndrange.compiler.passes.widen import Linear, extract, lane_numbers, widen
 from ndrange.compiler.target import Target
+from ndrange.core.errors import Location
 
 CACHE_LINE = 64
+_OUT_OF_MEMORY = Message(
+    MemoryError, Location("", 0), lambda words: "the host has no memory for a thread's bins"
+)
 
 
 class SimdSchedule(NamedTuple):
@@ -31,6 +37,8 @@ class SimdSchedule(NamedTuple):
     masked_only: bool  # one copy of a large body serves whole and partial vectors
     streaming: bool  # stores to write-only arrays bypass the cache
     polls: bool  # one item may take long
+    serial: bool = False  # one thread runs every tile
+    bins: tuple[Bins, ...] = ()
 
     @property
     def tile(self) -> tuple[int, ...]:
@@ -46,6 +54,8 @@ class _Builder:
         self.general, self.inner = general, inner
         self.lowering = Lowering(sharing)
         self.lowering.find_totals(general)
+        private = (buffer for bins in schedule.bins for buffer in bins.access.buffers)
+        self.lowering.exclusive = general.plainly_updated if schedule.serial else frozenset(private)
         self.wide_totals = {
             total.var: Var(total.var.type, schedule.lanes) for total in self.lowering.totals.values()
         }
@@ -57,6 +67,13 @@ class _Builder:
         for total in totals:
             b.set(total.var, total.identity)
             b.set(self.wide_totals[total.var], b.splat(total.identity, lanes))
+        memory = [Node("argument", GLOBAL) for _ in self.schedule.bins]
+        self.lowering.given = {
+            bins.pointer: bins.stand_in(b, at) for bins, at in zip(self.schedule.bins, memory)
+        }
+        for bins, at in zip(self.schedule.bins, memory):
+            b.check(b.op("ne", b.bitcast(at, I64), 0), _OUT_OF_MEMORY)
+            bins.clear(b, at)
         bounds, rest = {}, Node("argument", I64, attr=1)
         for (
             axis
@@ -77,6 +94,8 @@ class _Builder:
             self.lowering.flush(
                 b, total, functools.reduce(lambda x, y: combine(b, total.access.operator, x, [y]), parts)
             )
+        for bins, at in zip(self.schedule.bins, memory):
+            bins.merge(b, at)
         if self.schedule.streaming:
             b.emit("fence")
         work, b = remove_dead_code(b.block.nodes), Builder()
@@ -84,8 +103,18 @@ class _Builder:
             with b.scope() as stop:
                 Poller(b, Node("argument", I64, attr=2), stop).run(work)
             work, b = b.block.nodes, Builder()
+        if lanes > 1:
+            Interleaver(b).run(work)
+            work, b = b.block.nodes, Builder()
         finisher = Finisher(b, target)
-        b.leave("return", (b.cast(finisher.guarded(work), I64),))
+        addresses = [
+            b.emit("call", I64, (param("bins_bytes", bins.leaf),), "malloc") for bins in self.schedule.bins
+        ]
+        finisher.values = {at: b.bitcast(address, GLOBAL) for at, address in zip(memory, addresses)}
+        failed = finisher.guarded(work)
+        for address in addresses:
+            b.emit("call", VOID, (address,), "free")
+        b.leave("return", (b.cast(failed, I64),))
         return Program(remove_dead_code(b.block.nodes), arguments=3, messages=list(finisher.messages))
 
     def _row(self, start: Node, stop: Node) -> None:

@@ -12,6 +12,7 @@ from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Access, Node, Program, Var, const, param, thread
 from ndrange.compiler.ir.rewrite import remove_dead_code
 from ndrange.compiler.ir.types import BOOL, I32, I64, LOCAL, VOID, Type, number_type
+from ndrange.compiler.passes.bins import Bins
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.lower import Lowering, Total, combine
 from ndrange.compiler.passes.scalarise import Coalescer, Scalariser
@@ -36,6 +37,8 @@ class ThreadSchedule(NamedTuple):
     ragged: bool  # some tiles are not wholly inside the interior
     phases: tuple[tuple[int, int], ...]  # the alignment of each of the body's addresses
     index_bits: int
+    unroll: int = 1  # of innermost loops, when there are too few threads to hide the latency of memory
+    bins: tuple[Bins, ...] = ()
 
     def build(self, general: Body, inner: Body, sharing: Sharing, target: Target) -> Program:
         return _Builder(self, general, inner, sharing).build(target)
@@ -47,6 +50,7 @@ class _Builder:
         self.general, self.inner = general, inner
         self.lowering = Lowering(sharing, I32 if schedule.index_bits == 32 else I64)
         self.lowering.find_totals(general)
+        self.lowering.unroll = schedule.unroll
         self.type = number_type("u", schedule.index_bits // 8)
         self.axis = schedule.digits[0]
         self.trees: dict[Type, Node] = {}
@@ -56,6 +60,9 @@ class _Builder:
         self.b = Builder()
 
     def build(self, target: Target) -> Program:
+        memory = {bins: Node("scratch", LOCAL, attr=bins.capacity) for bins in self.schedule.bins}
+        self.lowering.given = {bins.pointer: bins.stand_in(self.b, at) for bins, at in memory.items()}
+        everyone = thread("local_id"), thread("group_size")
         with self._numbers() as number:
             self._tile(self._corner(number))
         work = self.b.block.nodes
@@ -68,8 +75,14 @@ class _Builder:
         finisher = Finisher(b, target)
         for total in self.lowering.totals.values():
             b.set(total.var, total.identity)
+        for bins, at in memory.items():
+            bins.clear(b, at, *everyone)
+            b.emit("barrier")
         finisher.guarded(work)
         epilogue = Builder()
+        for bins, at in memory.items():
+            epilogue.emit("barrier")
+            bins.merge(epilogue, at, *everyone)
         for total in self.lowering.totals.values():
             self._flush(epilogue, total)
         finisher.run(epilogue.block.nodes)
@@ -82,11 +95,11 @@ class _Builder:
 
     @contextlib.contextmanager
     def _numbers(self) -> Iterator[Node]:
-        """This thread's number. Threads with private totals take many, to flush less often."""
+        """This thread's number. Threads with totals or bins take many, to flush less often."""
         b, type = self.b, self.type
         group = b.add(b.cast(thread("group_id"), type), self._narrow("first_group"))
         number = b.add(b.mul(group, b.cast(thread("group_size"), type)), b.cast(thread("local_id"), type))
-        if not self.lowering.totals:
+        if not self.lowering.totals and not self.schedule.bins:
             with b.when(b.op("lt", number, self._narrow("threads"))):
                 yield number
             return

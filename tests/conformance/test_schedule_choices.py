@@ -1,0 +1,123 @@
+"""Launches large enough for the planner's less usual choices, against NumPy."""
+
+import numpy as np
+import pytest
+
+import ndrange as nd
+from tests.helpers import View, assert_same, blank, run, small_integers
+
+pytestmark = pytest.mark.many_items
+
+ITEMS = 700_001
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f4", "u1"])
+def test_contended_updates_leave_gaps_alone(device, dtype):
+    def body(i, up, down, lowest, key, x):
+        up[key[i]] += x[i]
+        down[key[i] - 7, 1] -= 1
+        nd.atomic.min(lowest, key[i], x[i])
+
+    items = 4 * ITEMS
+    key, x = np.random.default_rng(0).integers(0, 37, items), small_integers(items, dtype) + 1
+    up, down, lowest = blank(2 * 40, dtype), np.zeros((40, 2), dtype), blank(40, dtype)
+    want = [array.copy() for array in (up, down, lowest)]
+    np.add.at(want[0][::-2], key, x)
+    np.subtract.at(want[1], (key - 7, 1), np.ones(1, dtype))
+    np.minimum.at(want[2], key, x)
+    run(device, body, items, View(up, np.s_[::-2]), down, lowest, key, x)
+    for got, expected in zip((up, down, lowest), want):
+        assert_same(got, expected)
+
+
+@pytest.mark.parametrize("shape", [(37, 21), (1301, 517)])
+def test_row_and_column_totals_by_shared_updates(device, shape):
+    def body(i, j, rows, columns, a):
+        rows[i] -= a[i, j]
+        columns[j] += a[i, j]
+
+    a, rows, columns = small_integers(shape), np.ones(shape[0]), np.ones(shape[1])
+    run(device, body, shape, rows, columns, a)
+    assert_same(rows, 1 - a.sum(1))
+    assert_same(columns, 1 + a.sum(0))
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("u1", 3), ("f4", 3), ("f8", 4), ("i2", 2)])
+def test_short_last_axes(device, dtype, width):
+    def body(i, out, partial, x):
+        for c in range(x.shape[1]):
+            out[i, c] = x[i, x.shape[1] - 1 - c] + x[i + 1, 0]
+        if x[i, 0] > 4:
+            partial[i, 1] = x[i, 1]
+
+    n = 200_003
+    x, out, partial = (
+        small_integers((n + 1, width), dtype),
+        blank((n + 1, width), dtype),
+        blank((n, width), dtype),
+    )
+    want, want_partial = out.copy(), partial.copy()
+    want[:n] = x[:n, ::-1] + x[1:, :1]
+    want_partial[:, 1] = np.where(x[:n, 0] > 4, x[:n, 1], partial[:, 1])
+    run(device, body, n, out, partial, x)
+    assert_same(out, want)
+    assert_same(partial, want_partial)
+
+
+def test_wide_arithmetic_on_narrow_data_keeps_every_bit(device):
+    def body(i, a, b):
+        x, y = int(a[i]), int(b[i])
+        return (
+            min(max(5 * x - y, -300), 999),
+            x * x * 2,
+            x * y * y * y,
+            (y - x) // 7,
+            -y >> 2,
+            (x ^ 300) % 9,
+            x > y,
+        )
+
+    a, b = (
+        np.tile(np.arange(256, dtype="u1"), 600),
+        np.repeat(np.linspace(-32768, 32767, 600).astype("i2"), 256),
+    )
+    x, y = a.astype("i8"), b.astype("i8")
+    want = np.clip(5 * x - y, -300, 999), x * x * 2, x * y**3, (y - x) // 7, -y >> 2, (x ^ 300) % 9, x > y
+    for got, expected in zip(run(device, body, len(a), a, b), want, strict=True):
+        assert_same(got, expected)
+
+
+def test_branches_that_load_and_store(device):
+    def body(i, j, out, seen, u, speed):
+        if speed[i, j] > 6:
+            out[i, j] = u[i, j] - u[i, j - 1]
+        elif speed[i, j] > 2:
+            seen[i, j] = 1
+            out[i, j] = u[i, j + 1] / 2
+        else:
+            out[i, j] = u[i, j]
+
+    u, speed = small_integers((131, 1203)), small_integers((131, 1203), seed=1)
+    out, seen = blank(u.shape, "f8"), blank(u.shape)
+    run(device, body, np.s_[0:131, 1:1202], out, seen, u, speed)
+    fast, slow = speed[:, 1:-1] > 6, speed[:, 1:-1] > 2
+    assert_same(out[:, 1:-1], np.select([fast, slow], [np.diff(u)[:, :-1], u[:, 2:] / 2], u[:, 1:-1]))
+    assert_same(seen[:, 1:-1], np.where(slow & ~fast, 1, 77))
+
+
+def test_a_transpose(device):
+    a = np.arange(531 * 1027, dtype="f4").reshape(531, 1027)
+    assert_same(run(device, lambda i, j, a: a[j, i], (1027, 531), a), a.T.copy())
+
+
+def test_a_few_long_items(device):
+    def body(j, a):
+        total = 0.0
+        for i in range(3, a.shape[0]):
+            total = 0.5 * total + a[i, j]
+        return total
+
+    a, want = small_integers((1000, 45)), np.zeros(45)
+    for row in a[3:]:
+        want = 0.5 * want + row
+    assert_same(run(device, body, 45, a), want)
