@@ -152,6 +152,22 @@ def test_control_flow_that_is_uniform_only_at_run_time(device):
     assert_same(out, want)
 
 
+def test_private_arrays_chosen_at_run_time_survive_a_barrier(device):
+    @nd.kernel
+    def body(i):
+        odd, even = nd.private_array(3, np.int64), nd.private_array(3, np.int64)
+        chosen = even
+        for _ in range(i % 2):
+            chosen = odd
+        chosen[i % 3] = i
+        nd.group.barrier()
+        chosen[i % 3] += 1
+        return odd[i % 3] - even[i % 3]
+
+    found = nd.to_numpy(body[nd.Groups(2, 5)].on(device)())
+    assert found.tolist() == [(i + 1) * (1 if i % 2 else -1) for i in range(10)]
+
+
 def test_tiled_matrix_product_with_ragged_edges(device):
     def body(i, j, c, a, b):
         left, right = nd.group.array((8, 8), a.dtype), nd.group.array((8, 8), a.dtype)

@@ -219,3 +219,17 @@ def test_inputs_that_reduce_across_pieces():
         nd.min(Spread())
     with pytest.raises(TypeError, match="spread over boxes"):
         nd.argmax(spread)
+
+
+@pytest.mark.many_items
+def test_shared_updates_of_a_lazy_kernel_stay_atomic(device):
+    @nd.kernel
+    def tally(i, j, own, by_row, by_column):
+        own[i, j] += 1
+        by_row[i] += 1
+        by_column[j] += 1
+        return 1
+
+    arrays = [nd.zeros(shape, np.int32, device=device) for shape in ((300, 200), 300, 200)]
+    assert nd.sum(tally[300, 200].lazy(*arrays)) == 60_000
+    assert [set(nd.to_numpy(array).flat) for array in arrays] == [{1}, {200}, {300}]

@@ -11,6 +11,7 @@ import numpy as np
 from ndrange.algorithms.elements import each
 from ndrange.algorithms.reading import Computed, Grid, Mapped, Reader
 from ndrange.algorithms.tuning import Work
+from ndrange.arrays.array import Array
 from ndrange.backends import foreign, registry
 from ndrange.backends.allocation import new_array
 from ndrange.backends.device import Device
@@ -47,6 +48,10 @@ def signature(value: Any) -> Any:
     """Equal for two arguments that one plan can serve."""
     if isinstance(value, np.ndarray):
         return type(value), value.dtype, value.shape, value.strides
+    if type(value) is Array:
+        return value.geometry, value.pointer % WIDEST_ACCESS == 0
+    if value is None or type(value) in (int, float):
+        return type(value)
     if type(value) is FunctionType:
         return value.__code__
     if type(value) is tuple:

@@ -96,6 +96,11 @@ def _fold_before(status: Any, tile: int, like: Any, op: Any, tag: Any) -> Any:
     return carry
 
 
+def publish_total(status: Any, tile: int, tag: Any, total: Any) -> None:
+    if subgroup.id() == 0 and tile > 0:
+        _publish(unchecked(status), tile, total, tag)
+
+
 def carry_into(status: Any, tile: int, tag: Any, total: Any, op: Any, init: Any) -> Any:
     """The fold of `init` and all earlier tiles, for every item. With neither, it is any value."""
     status, shared = unchecked(status), tuple(group.array(1, part.dtype) for part in parts_of(total))
@@ -103,7 +108,6 @@ def carry_into(status: Any, tile: int, tag: Any, total: Any, op: Any, init: Any)
         if tile == 0:
             carry, prefix = (total, total) if init is None else (init, op(init, total))
         else:
-            _publish(status, tile, total, tag)
             carry = _fold_before(status, tile, total, op, tag)
             prefix = op(carry, total)
         _publish(status, tile, prefix, tag + 1)

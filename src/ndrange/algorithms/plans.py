@@ -20,10 +20,10 @@ from ndrange.kernel.kernel import Kernel
 from ndrange.kernel.launch import Launch
 from ndrange.planning.groups import GroupTooLarge
 
-_MAX_PLANS = 128
+_MAX_PLANS = 256
 _SLOT_WORDS = 2  # enough for any number
 
-_plans: dict[Any, Any] = {}
+_plans: dict[Any, list[Any]] = {}
 _idle_words: dict[Any, list[SharedWords]] = defaultdict(list)
 
 
@@ -32,7 +32,11 @@ def run_planned(key: Any, make: Callable[..., Any], request: tuple[Any, ...], ar
 
     A running plan is out of the cache, so no two threads share its scratch and a failure discards it.
     """
-    plan = _plans.pop(key, None)
+    idle = _plans.get(key)
+    try:
+        plan = idle.pop() if idle else None
+    except IndexError:  # another thread took it
+        plan = None
     if plan is not None:
         try:
             result = plan.run(*args)
@@ -43,7 +47,9 @@ def run_planned(key: Any, make: Callable[..., Any], request: tuple[Any, ...], ar
         result = plan.run(*args)
         for oldest in list(_plans)[:-_MAX_PLANS]:
             _plans.pop(oldest, None)
-    _plans[key] = plan
+    if idle is None:
+        idle = _plans[key] = []
+    idle.append(plan)
     return result
 
 
@@ -84,9 +90,12 @@ class HostResult:
         """The element, once the device has written it. Raises what a kernel met."""
         if self.words is None:
             return each(lambda array: array[0], self.arrays)
-        words, offsets = self.words.read(self.count), itertools.count(8, 8 * _SLOT_WORDS)
+        words = self.words.read(self.count)
         self.device.driver.deliver()
-        return each(lambda dtype: np.frombuffer(words, dtype, 1, next(offsets))[0], self.dtypes)
+        if not isinstance(self.dtypes, tuple):
+            return np.frombuffer(words, self.dtypes, 1, 8)[0]
+        slots = iter(words[1:].reshape(-1, _SLOT_WORDS))
+        return each(lambda dtype: next(slots).view(dtype)[0], self.dtypes)
 
     def __del__(self) -> None:
         if self.words is not None:  # drivers never free mapped memory

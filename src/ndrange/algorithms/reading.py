@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndrange.language.intrinsics import call_as_item, convert, multiply_high, unchecked, within
-from ndrange.language.tiles import flattened, load_run, require_types, without_stores
+from ndrange.algorithms.tuning import PREFETCH_BYTES
+from ndrange.language import group
+from ndrange.language.intrinsics import call_as_item, convert, multiply_high, unchecked
+from ndrange.language.tiles import coordinate, flattened, load_run, prefetch, require_types, without_stores
 
 _STORES = (
     "this lazy value stores to an array, which only reductions allow, since other algorithms may evaluate "
@@ -76,6 +78,18 @@ def _values(tree: Any, points: tuple[Any, ...], run: int, aligned: bool) -> tupl
     return tuple(tree for _ in points)
 
 
+def _prefetch(tree: Any, start: int, count: int) -> None:
+    if isinstance(tree, np.ndarray):
+        apart = max(PREFETCH_BYTES // tree.itemsize, 1)
+        for k in range((count + apart * group.size() - 1) // (apart * group.size())):
+            at = start + (k * group.size() + group.local_id()) * apart
+            if at < min(start + count, tree.size):
+                prefetch(flattened(tree), at)
+    elif isinstance(tree, (Mapped, tuple)):
+        for member in tree.inputs if isinstance(tree, Mapped) else tree:
+            _prefetch(member, start, count)
+
+
 class Reader(NamedTuple):
     """Reads elements by their position in C order.
 
@@ -94,7 +108,7 @@ class Reader(NamedTuple):
 
     def point(self, position: int) -> tuple[int, ...]:
         if not isinstance(self.extents, Grid):
-            return (within(position, 0, self.size) if self.layout.is_lazy else position,)
+            return self._bounded((position,), (self.size,))
         _, shape, magics, shifts = self.extents
         if self.row is not None:
             point = (*self.row[1], position - self.row[0])
@@ -105,7 +119,13 @@ class Reader(NamedTuple):
                 quotient = multiply_high(rest + rest, magic) >> (shift & 8 * word.itemsize - 1)
                 point, rest = (int(rest - quotient * convert(extent, word)), *point), quotient
             point = (int(rest), *point)
-        return tuple(within(k, 0, extent) for k, extent in zip(point, shape))
+        return self._bounded(point, shape)
+
+    def _bounded(self, point: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Lets the host prove a lazy kernel's subscripts in range, and its updates the item's own."""
+        if not self.layout.is_lazy:
+            return point
+        return tuple(coordinate(k, axis, shape) for axis, k in enumerate(point))
 
     def along_row(self, position: int) -> tuple["Reader", int]:
         """A reader of the row that holds `position`, and the end of that row."""
@@ -124,6 +144,11 @@ class Reader(NamedTuple):
         if self.layout.element is not None:
             require_types(found[0], self.layout.element)
         return found
+
+    def prefetch(self, start: int, count: int) -> None:
+        """A group asks for the stored elements of a range."""
+        if not isinstance(self.extents, Grid):
+            _prefetch(self.tree, start, count)
 
     def at(self, position: int) -> Any:
         return self.read((position,))[0]

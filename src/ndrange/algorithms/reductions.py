@@ -14,8 +14,11 @@ from ndrange.algorithms.outputs import out_geometries, require_like
 from ndrange.algorithms.plans import HostResult, fitted, run_planned
 from ndrange.algorithms.reading import Grid, Reader
 from ndrange.algorithms.reduce_engine import fold_ordered, fold_rows, fold_unordered, nothing, partials_reader
+from ndrange.arrays.array import Array
 from ndrange.arrays.constructors import to_numpy
 from ndrange.kernel.kernel import kernel
+from ndrange.kernel.launch import Launch
+from ndrange.kernel.lazy import Lazy
 from ndrange.language import group
 from ndrange.language.aggregates import parts_of, put, settled
 from ndrange.language.tiles import flattened, require_types, specimen
@@ -183,11 +186,14 @@ def _check_out(out: Any, result: Any) -> None:
 
 
 def _reduce(fold: Any, x: Any, out: Any, device: Where, operands: tuple[Any, ...] = ()) -> Any:
-    if type(x) is np.ndarray and out is None and not operands:  # where a microsecond matters
-        key = fold, x.dtype, x.shape, x.strides, device
-        return run_planned(key, _Reduction, (fold, x, (), None, device), (None, x, ()))
+    if (type(x) is np.ndarray or type(x) is Array) and out is None and not operands:  # microseconds matter
+        return run_planned(
+            (fold, signature(x), device), _Reduction, (fold, x, (), None, device), (None, x, ())
+        )
     if hasattr(type(x), "reduce_across") and fold not in (folds.ArgMin, folds.ArgMax):
         return _reduce_across(fold, x, out, device, operands)
+    if type(x) is Lazy and x.device is not None and x.device.kind == "debug":
+        x = Launch(x.function, x.space, x.device)(*x.args, **x.kwargs)  # only a launch runs the Python itself
     tree, key = unpack(x)
     key = fold, key, device, operands and signature(operands), out is None or signature(out)
     return run_planned(key, _Reduction, (fold, x, operands, out, device), (out, tree, operands))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ndrange.algorithms import look_back
+from ndrange.algorithms.elements import fold_pairwise
 from ndrange.algorithms.folds import WrappingSum
 from ndrange.algorithms.reading import Reader
 from ndrange.algorithms.reduce_engine import fold_ordered, fold_unordered, partials_reader, runs_from
@@ -21,17 +22,26 @@ from ndrange.language.tiles import require_types, specimen
 
 
 class Tile(NamedTuple):
-    """One item's share of a scanned tile. Positions from `stop` on are padding."""
+    """One item's share of a tile that has been scanned on its own.
+
+    A sub-group holds neighbouring rows, and each of its items one run of each row.
+    """
 
     start: int
-    stop: int
-    is_whole: bool
+    stop: int  # later positions are padding
+    is_whole: bool  # a constant
     positions: tuple[int, ...]
     items: tuple[Any, ...]
-    befores: tuple[Any, ...]  # the exclusive scan, if the task has an `init`
-    afters: tuple[Any, ...]  # the inclusive scan
-    carry: Any  # the fold of all before the tile, if the task has an `init`
-    total: Any  # the fold of the tile's own terms
+    runs: tuple[tuple[Any, ...], ...]  # the inclusive scan of each run's terms
+    leads: tuple[Any, ...]  # the fold of what precedes each run; any value for the tile's first
+    total: Any
+
+
+class Carry(NamedTuple):
+    """The fold of `init` and all terms before a tile. Each item calls `get` once, as late as it can."""
+
+    get: Any
+    exists: Any
 
 
 class Horizon(NamedTuple):
@@ -66,11 +76,23 @@ class Task:
     def combine(self, a: Any, b: Any) -> Any:
         raise NotImplementedError
 
-    def write(self, out: Any, tile: Tile, horizon: Horizon | None) -> None:
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Horizon | None) -> None:
         raise NotImplementedError
 
     def terms(self, positions: tuple[int, ...], run: int) -> tuple[Any, ...]:
         return tuple(self.term(item) for item in self.read(positions, run))
+
+    def prefixes(self, tile: Tile, carry: Carry) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The exclusive scan at each position (any value, if nothing precedes it) and the inclusive scan."""
+        base, op = carry.get(), self.combine
+        befores: tuple[Any, ...] = ()
+        afters: tuple[Any, ...] = ()
+        for row, (lead, run) in enumerate(zip(tile.leads, tile.runs)):
+            has_lead = row > 0 or group.local_id() > 0
+            before = _preceded(op, base, carry.exists, lead) if has_lead else base
+            sums = tuple(_preceded(op, before, has_lead or carry.exists, partial) for partial in run)
+            befores, afters = (*befores, before, *sums[:-1]), afters + sums
+        return befores, afters
 
     def like(self) -> Any:
         return specimen(lambda: self.terms((0,), 1)[0])
@@ -91,60 +113,76 @@ def _preceded(op: Any, before: Any, has_before: Any, value: Any) -> Any:
     return op(before, value) if has_before else value
 
 
-def _tile_length(how: Any) -> Any:
-    return group.size() * how.run * how.rows
+def _tile_length(shape: Any) -> Any:
+    return group.size() * shape.run * shape.rows
 
 
-def _scan_tile(task: Any, start: int, stop: int, has_carry: Any, carry_for: Any) -> Tile:
-    """`carry_for(total)` gives the fold of all before the tile.
-
-    A sub-group holds neighbouring rows, and each of its items one run of each row.
-    """
-    how, op, width, lane = task.how, task.combine, subgroup.present(), subgroup.lane()
-    first = start + (subgroup.id() * width * how.rows + lane) * how.run
-    positions, is_whole = runs_from(first, width * how.run, how), start + _tile_length(how) <= stop
-    if is_whole:
-        items = task.read(positions, how.run)
-    else:
-        repeated = tuple(task.read((min(at, stop - 1),), 1)[0] for at in positions)
-        items = tuple(item if at < stop else task.padding(item) for item, at in zip(repeated, positions))
-    terms = tuple(task.term(item) for item in items)
-    runs = tuple(_running(op, terms[row * how.run : (row + 1) * how.run]) for row in range(how.rows))
-    # `leads` folds what precedes each run in the sub-group. Only the first run of lane 0 has nothing there.
+def _scan_rows(op: Any, runs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
+    """What precedes each run in this sub-group (any value, for the first), and the fold of all its runs."""
+    width, lane = subgroup.present(), subgroup.lane()
     leads: tuple[Any, ...] = ()
-    rows_so_far = None
+    so_far = None
     for run in runs:
         scanned = subgroup.scan_first(run[-1], op, width)
-        lead, row_total = subgroup.take(scanned, max(lane - 1, 0)), subgroup.take(scanned, width - 1)
-        if rows_so_far is None:
-            leads, rows_so_far = (lead,), row_total
+        lead, row = subgroup.take(scanned, max(lane - 1, 0)), subgroup.take(scanned, width - 1)
+        if so_far is None:
+            leads, so_far = (lead,), row
         else:
-            leads += (op(rows_so_far, lead) if lane > 0 else rows_so_far,)
-            rows_so_far = op(rows_so_far, row_total)
-    earlier, total = across_sub_groups(rows_so_far, op, subgroup.count())
-    carry = carry_for(total)
-    base = _preceded(op, carry, has_carry, earlier) if subgroup.id() > 0 else carry
-    has_base = has_carry or subgroup.id() > 0
-    befores: tuple[Any, ...] = ()
-    afters: tuple[Any, ...] = ()
-    for row, (lead, run) in enumerate(zip(leads, runs)):
-        has_lead = row > 0 or lane > 0
-        before = _preceded(op, base, has_base, lead) if has_lead else base
-        sums = tuple(_preceded(op, before, has_lead or has_base, partial) for partial in run)
-        befores, afters = (*befores, before, *sums[:-1]), afters + sums
-    return Tile(
-        start, min(start + _tile_length(how), stop), is_whole, positions, items, befores, afters, carry, total
+            leads, so_far = (*leads, op(so_far, lead) if lane > 0 else so_far), op(so_far, row)
+    return leads, so_far
+
+
+def _scan_tile(task: Any, start: int, stop: int | None, publish: Any = None) -> Tile:
+    """A whole tile, or with `stop` a small one that may end early. `publish` is told the total."""
+    shape, op, width = task.how.whole if stop is None else task.how.ragged, task.combine, subgroup.present()
+    first = start + (subgroup.id() * width * shape.rows + subgroup.lane()) * shape.run
+    positions, end = runs_from(first, width * shape.run, shape), start + _tile_length(shape)
+    if stop is None:
+        items = task.read(positions, shape.run)
+    else:
+        repeated = task.read(tuple(min(at, stop - 1) for at in positions), 1)
+        items = tuple(item if at < stop else task.padding(item) for item, at in zip(repeated, positions))
+        end = min(end, stop)
+    terms = tuple(task.term(item) for item in items)
+    runs = tuple(_running(op, terms[row * shape.run : (row + 1) * shape.run]) for row in range(shape.rows))
+    # A sum's order is free, so later tiles can have its total before the rows are scanned.
+    hurries = task.how.is_sum and publish is not None
+    if hurries:
+        own = subgroup.reduce(fold_pairwise(op, tuple(run[-1] for run in runs)), op)
+    else:
+        leads, own = _scan_rows(op, runs)
+    earlier, total = across_sub_groups(own, op, subgroup.count())
+    if publish is not None:
+        publish(total)
+    if hurries:
+        leads = _scan_rows(op, runs)[0]
+    leads = tuple(
+        _preceded(op, earlier, subgroup.id() > 0, lead) if row > 0 or subgroup.lane() > 0 else earlier
+        for row, lead in enumerate(leads)
     )
+    return Tile(start, end, stop is None, positions, items, runs, leads, total)
 
 
 def _scan_chunk(task: Any, out: Any, start: int, stop: int, carry: Any, horizon: Horizon | None) -> None:
     """`carry` is any value if nothing precedes the chunk."""
-    length = _tile_length(task.how)
-    for k in range((stop - start + length - 1) // length):
-        has_carry = task.init() is not None or start + k > 0
-        tile = _scan_tile(task, start + k * length, stop, has_carry, lambda total: carry)  # noqa: B023
-        task.write(out, tile, horizon)
-        carry = _preceded(task.combine, carry, has_carry, tile.total)
+
+    def advance(carry: Any, first: int, end: int | None) -> Any:
+        tile, exists = _scan_tile(task, first, end), task.init() is not None or first > 0
+        task.write(out, tile, Carry(lambda: carry, exists), horizon)
+        return _preceded(task.combine, carry, exists, tile.total)
+
+    length, short = _tile_length(task.how.whole), _tile_length(task.how.ragged)
+    tiles = (stop - start) // length
+    for k in range(tiles):
+        carry = advance(carry, start + k * length, None)
+    rest = start + tiles * length
+    for k in range((stop - rest + short - 1) // short):
+        carry = advance(carry, rest + k * short, stop)
+
+
+def count_tiles(size: int, length: int, short: int) -> int:
+    """Whole tiles of `length`, and then `short` ones."""
+    return size // length + (size % length + short - 1) // short
 
 
 @kernel
@@ -191,12 +229,22 @@ def scan_chunks(
 def scan_tiles(_: int, how: Any, extents: Any, status: Any, out: Any, tree: Any, *operands: Any) -> None:
     task = _task(how, extents, tree, operands)
     require_types(parts_of(task.like()), how.term)
+    length, size = _tile_length(how.whole), task.reader.size
+    if how.ahead:  # the cache holds more than waiting groups can, so memory need not idle while they wait
+        task.reader.prefetch((group.id() + how.ahead // length) * length, length)
     number, tag = look_back.take_ticket(status)
-    tile = _scan_tile(
-        task,
-        number * _tile_length(how),
-        task.reader.size,
-        task.init() is not None or number > 0,
-        lambda total: look_back.carry_into(status, number, tag, total, task.combine, task.init()),
-    )
-    task.write(out, tile, None)
+
+    def scan(start: int, stop: int | None) -> None:
+        tile = _scan_tile(
+            task, start, stop, lambda total: look_back.publish_total(status, number, tag, total)
+        )
+
+        def get() -> Any:
+            return look_back.carry_into(status, number, tag, tile.total, task.combine, task.init())
+
+        task.write(out, tile, Carry(get, task.init() is not None or number > 0), None)
+
+    if number < size // length:
+        scan(number * length, None)
+    else:
+        scan(size - size % length + (number - size // length) * _tile_length(how.ragged), size)

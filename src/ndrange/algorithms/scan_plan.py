@@ -10,7 +10,6 @@ from ndrange.algorithms.inputs import Source, constants, result_types
 from ndrange.algorithms.plans import fitted
 from ndrange.arrays.constructors import zeros
 from ndrange.kernel.launch import Launch
-from ndrange.planning.splitting import ceil_div
 
 
 class ScanPlan:
@@ -31,8 +30,9 @@ class ScanPlan:
         term = result_types(scan_engine.term_types, self.device, known(), self.extents, *inputs)
         term_bytes = sum(dtype.itemsize for dtype in term)
         work = source.work._replace(value_bytes=max(source.work.value_bytes, term_bytes))
-        may_look_back = self.device.driver.forward_progress and not needs_totals
+        may_look_back = tuning.may_look_back(work) and not needs_totals
         self.shape = shape = tuning.scan(work, may_look_back, is_staged)
+        self.ragged = tuning.ragged_scan(work)
         first = tuning.unordered_fold(work) if is_sum else tuning.ordered_fold(work)
         self.length, self.chunks = tuning.chunks(work, max(shape.step, first.step), "scan")
         self.has_totals = needs_totals or (self.chunks > 1 and not may_look_back)
@@ -40,8 +40,9 @@ class ScanPlan:
         self.how = known(
             term=term,
             is_sum=is_sum,
-            run=shape.run,
-            rows=shape.rows,
+            whole=constants(run=shape.run, rows=shape.rows),
+            ragged=constants(run=self.ragged.run, rows=self.ragged.rows),
+            ahead=tuning.prefetch_distance(work),
             first_pass=constants(run=first.run, rows=first.rows),
             carries=constants(run=1, rows=4),
         )
@@ -56,7 +57,8 @@ class ScanPlan:
             )
 
     def _tiles(self, items: int) -> int:
-        return ceil_div(self.size, self.shape._replace(items=items).step)
+        lengths = (shape._replace(items=items).step for shape in (self.shape, self.ragged))
+        return scan_engine.count_tiles(self.size, *lengths)
 
     def _prepare(self, *args: Any) -> Launch:
         def fit(kernel: Any, count: Any, *scratch: Any) -> Launch:

@@ -11,7 +11,7 @@ from ndrange.algorithms.elements import add, conformed, differ, each
 from ndrange.algorithms.inputs import Source, Where, flat, signature, unpack
 from ndrange.algorithms.outputs import out_geometries, overlap, require_like
 from ndrange.algorithms.plans import run_planned
-from ndrange.algorithms.scan_engine import Task, Tile
+from ndrange.algorithms.scan_engine import Carry, Task, Tile
 from ndrange.algorithms.scan_plan import ScanPlan
 from ndrange.backends import foreign
 from ndrange.kernel.kernel import kernel
@@ -32,12 +32,13 @@ def store(out: Any, at: int, value: Any) -> None:
 
 def _write_all(how: Any, out: Any, tile: Tile, values: tuple[Any, ...]) -> None:
     if tile.is_whole:
-        for row in tuple(range(how.rows)):
-            first = tile.positions[row * how.run]
+        count = how.whole.run
+        for row in tuple(range(how.whole.rows)):
+            first = tile.positions[row * count]
             each(
                 lambda array, *run: store_run(flattened(array), first, run, how.is_out_aligned),  # noqa: B023
                 out,
-                *values[row * how.run : (row + 1) * how.run],
+                *values[row * count : (row + 1) * count],
             )
     else:
         for at, value in zip(tile.positions, values):
@@ -62,14 +63,14 @@ class _Inclusive(Task):
     def combine(self, a: Any, b: Any) -> Any:
         return self.typed(self.op(a, b), a)
 
-    def write(self, out: Any, tile: Tile, horizon: Any) -> None:
-        _write_all(self.how, out, tile, tile.afters)
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Any) -> None:
+        _write_all(self.how, out, tile, self.prefixes(tile, carry)[1])
 
 
 @dataclass
 class _Exclusive(_Inclusive):
-    def write(self, out: Any, tile: Tile, horizon: Any) -> None:
-        _write_all(self.how, out, tile, tile.befores)
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Any) -> None:
+        _write_all(self.how, out, tile, self.prefixes(tile, carry)[0])
 
 
 @dataclass
@@ -84,11 +85,12 @@ class RunsTask(Task):
         items: tuple[Any, ...] = ()
         for k, (at, element) in enumerate(zip(positions, elements)):
             if k % run:
-                is_head = differ(self.key(elements[k - 1]), self.key(element))
-            else:
-                is_head = differ(self.key(reader.at(at - 1) if at > 0 else element), self.key(element)) | (
-                    at == 0
-                )
+                before = elements[k - 1]
+            elif run > 1:
+                before = reader.at(max(at - 1, 0) if k == 0 else at - 1)
+            else:  # a CPU's lanes read neighbours under a mask, where a clamp would make them gather
+                before = reader.at(at - 1) if at > 0 else element
+            is_head = differ(self.key(before), self.key(element)) | (k == 0 and at == 0)
             items += ((element, is_head),)
         return items
 
@@ -116,8 +118,8 @@ class KeyedTask(RunsTask):
         heads = a[0] | b[0] if isinstance(a[0], np.bool_) else a[0] + b[0]
         return heads, b[1] if b[0] else self.typed(self.op(a[1], b[1]), a[1])
 
-    def write(self, out: Any, tile: Tile, horizon: Any) -> None:
-        _write_all(self.how, out, tile, tuple(after[1] for after in tile.afters))
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Any) -> None:
+        _write_all(self.how, out, tile, tuple(after[1] for after in self.prefixes(tile, carry)[1]))
 
 
 @kernel

@@ -11,12 +11,13 @@ from ndrange.algorithms.elements import add, each
 from ndrange.algorithms.inputs import Source, Where, flat, signature, unpack
 from ndrange.algorithms.outputs import shortened
 from ndrange.algorithms.plans import HostResult, run_planned
-from ndrange.algorithms.scan_engine import Horizon, Task, Tile
+from ndrange.algorithms.scan_engine import Carry, Horizon, Task, Tile
 from ndrange.algorithms.scan_plan import ScanPlan
 from ndrange.algorithms.scans import KeyedTask, Op, RunsTask, as_op, store
 from ndrange.language import group
 from ndrange.language.intrinsics import call_as_item, unchecked
 
+_COPY_ROWS = 8
 _GUESS_SHARE = 8  # a result may be allocated before it is counted if it cannot pass this part of memory
 
 
@@ -43,47 +44,63 @@ class _Compaction(Task):
     def combine(self, a: Any, b: Any) -> Any:
         return a + b
 
-    def write(self, out: Any, tile: Tile, horizon: Horizon | None) -> None:
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Horizon | None) -> None:
         arrays, count = out
         if group.size() > 1:
-            self.write_together(arrays, tile, horizon)
+            # Elements first close ranks in local memory, so that the stores are coalesced.
+            length = group.size() * len(tile.items)
+            stage = each(lambda dtype: group.array(length, dtype), self.how.layout.element)
+            for at, (element, keep), rank in zip(tile.positions, tile.items, _ranks(tile)):
+                self.stage(stage, tile, at, element, keep, np.int32(rank))
+            group.barrier()
+            before = int(carry.get())
+            self.unstage(stage, arrays, tile, before, horizon)
+            group.barrier()
         else:
-            self.write_alone(arrays, tile, horizon)
+            before = int(carry.get())
+            self.write_alone(arrays, tile, before, horizon)
         if tile.stop == self.reader.size and group.local_id() == 0:
-            count[0] = tile.carry + tile.total
+            count[0] = before + tile.total
 
-    def write_alone(self, arrays: Any, tile: Tile, horizon: Horizon | None) -> None:
+    def stage(self, stage: Any, tile: Tile, at: int, element: Any, keep: Any, rank: Any) -> None:
+        if keep:
+            store(stage, rank, element)
+
+    def unstage(self, stage: Any, arrays: Any, tile: Tile, before: int, horizon: Any) -> None:
+        _copy(stage, 0, arrays, before, int(tile.total))
+
+    def write_alone(self, arrays: Any, tile: Tile, before: int, horizon: Any) -> None:
         """A CPU would mispredict `keep`, so it stores every element, for the next one kept to overwrite."""
         end = _room(arrays) if horizon is None else min(_room(arrays), int(horizon.chunk))
-        if self.how.overwrites and tile.carry + len(tile.items) <= end:
-            for (element, _), place in zip(tile.items, tile.befores):
-                store(arrays, place, element)
+        if self.how.overwrites and before + len(tile.items) <= end:
+            for (element, _), rank in zip(tile.items, _ranks(tile)):
+                store(arrays, before + rank, element)
         else:
-            for (element, keep), place in zip(tile.items, tile.befores):
-                if keep and place < end:
-                    store(arrays, place, element)
+            for (element, keep), rank in zip(tile.items, _ranks(tile)):
+                if keep and before + rank < end:
+                    store(arrays, before + rank, element)
 
-    def write_together(self, arrays: Any, tile: Tile, horizon: Horizon | None) -> None:
-        """Elements first close ranks in local memory, so that the stores are coalesced."""
-        stage = self.stage(tile)
-        for (element, keep), place in zip(tile.items, tile.befores):
-            if keep:
-                store(stage, place - tile.carry, element)
-        group.barrier()
-        _copy(stage, 0, arrays, int(tile.carry), int(tile.total))
-        group.barrier()
 
-    def stage(self, tile: Tile) -> Any:
-        length = group.size() * len(tile.items)
-        return each(lambda dtype: group.array(length, dtype), self.how.layout.element)
+def _ranks(tile: Tile) -> tuple[Any, ...]:
+    """How many the tile keeps before each item. Counting afresh spares the registers that hold `runs`."""
+    ranks: tuple[Any, ...] = ()
+    count = len(tile.runs[0])
+    for row, lead in enumerate(tile.leads):
+        rank = lead if row > 0 or group.local_id() > 0 else lead - lead
+        for _, keep in tile.items[row * count : (row + 1) * count]:
+            ranks, rank = (*ranks, rank), rank + keep
+    return ranks
 
 
 def _copy(stage: Any, first: int, arrays: Any, place: int, count: int) -> None:
-    items, count = group.size(), min(count, _room(arrays) - place)
-    for row in range((count + 4 * items - 1) // (4 * items)):
-        for k in tuple((4 * row + j) * items + group.local_id() for j in range(4)):
-            if k < count:
-                store(arrays, place + k, each(lambda array: unchecked(array)[first + k], stage))  # noqa: B023
+    step, count = group.size() * _COPY_ROWS, min(count, _room(arrays) - place)
+    for turn in range((count + step - 1) // step):
+        mine = turn * step + group.local_id()
+        left = np.int32(count - mine)
+        for k in tuple(range(0, step, group.size())):
+            if k < left:
+                element = each(lambda array: unchecked(array)[first + mine + k], stage)  # noqa: B023
+                store(arrays, place + mine + k, element)
 
 
 @dataclass
@@ -105,31 +122,30 @@ class _Unique(_Compaction, RunsTask):
 
 @dataclass
 class _Partition(_CopyIf):
-    def write_alone(self, arrays: Any, tile: Tile, horizon: Any) -> None:
-        for at, (element, keep), kept in zip(tile.positions, tile.items, tile.befores):
+    def stage(self, stage: Any, tile: Tile, at: int, element: Any, keep: Any, rank: Any) -> None:
+        store(stage, rank if keep else np.int32(tile.total) + np.int32(at - tile.start) - rank, element)
+
+    def unstage(self, stage: Any, arrays: Any, tile: Tile, before: int, horizon: Any) -> None:
+        kept = int(tile.total)
+        _copy(stage, 0, arrays, before, kept)
+        _copy(stage, kept, arrays, horizon.whole + (tile.start - before), tile.stop - tile.start - kept)
+
+    def write_alone(self, arrays: Any, tile: Tile, before: int, horizon: Any) -> None:
+        for at, (element, keep), rank in zip(tile.positions, tile.items, _ranks(tile)):
+            kept = before + rank
             rejected = horizon.whole + (at - kept)
             place = rejected + (kept - rejected) * keep  # arithmetic, since a branch would be mispredicted
-            if at < tile.stop and place < _room(arrays):
+            if (tile.is_whole or at < tile.stop) and place < _room(arrays):
                 store(arrays, place, element)
-
-    def write_together(self, arrays: Any, tile: Tile, horizon: Any) -> None:
-        stage, kept = self.stage(tile), int(tile.total)
-        for at, (element, keep), before in zip(tile.positions, tile.items, tile.befores):
-            rank = before - tile.carry
-            store(stage, rank if keep else tile.total + np.int32(at - tile.start) - rank, element)
-        group.barrier()
-        _copy(stage, 0, arrays, int(tile.carry), kept)
-        _copy(stage, kept, arrays, horizon.whole + (tile.start - tile.carry), tile.stop - tile.start - kept)
-        group.barrier()
 
 
 @dataclass
 class _ReduceByKey(KeyedTask):
-    def write(self, out: Any, tile: Tile, horizon: Any) -> None:
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Any) -> None:
         """The head of a run stores its key, and the fold of the run before."""
         (keys, values), count = out
         for at, ((key, _), is_head), before, after in zip(
-            tile.positions, tile.items, tile.befores, tile.afters
+            tile.positions, tile.items, *self.prefixes(tile, carry)
         ):
             if is_head and after[0] <= _room(keys):
                 store(keys, after[0] - 1, key)

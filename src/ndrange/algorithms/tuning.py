@@ -38,13 +38,13 @@ class Work(NamedTuple):
 
 GROUP_ITEMS = 256
 FOLD_BYTES = 64  # that an item has in flight
-TILE_BYTES = 128  # that an item of a scan holds
-LOOK_BACK_TILE_BYTES = 256
 LOOK_BACK_WINDOWS = 8  # sub-groups' worth of tiles that a look-back can pass
+PREFETCH_AHEAD = 1 << 20  # bytes from a tile to the one that it prefetches
+PREFETCH_BYTES = 64  # that one request brings
 SMALL_SCAN = 1 << 20  # below this, big tiles leave most of a GPU idle, and only take longer to compile
 MOST_CHUNKS = {"host": 256, "fold": 4096, "scan": 2048}
 _HOST_CHUNK_BYTES = 128 << 10
-_DEVICE_CHUNK = 8192
+_DEVICE_CHUNKS = {"fold": 8192, "scan": 2048}  # the fewest elements
 
 
 def _power_of_two(value: int, most: int) -> int:
@@ -75,9 +75,25 @@ def scan(work: Work, looks_back: bool, is_staged: bool) -> Shape:
     if work.device.driver.on_host:
         return Shape(1, 8, 1)
     run = _run(work)
-    held = LOOK_BACK_TILE_BYTES if looks_back and not is_staged else TILE_BYTES
+    # A group that waits for its carry should hold much. Staging bounds it by local memory.
+    items, held = ((GROUP_ITEMS, 128) if is_staged else (128, 256)) if looks_back else (GROUP_ITEMS, 64)
     elements = _power_of_two(held // work.value_bytes, held // 4 if work.size >= SMALL_SCAN else 4)
-    return Shape(GROUP_ITEMS, run, elements // run or 1)
+    return Shape(items, run, elements // run or 1)
+
+
+def ragged_scan(work: Work) -> Shape:
+    """For what is left after the whole tiles. Guards on big tiles would cost registers and compile time."""
+    return Shape(1, 1, 1) if work.device.driver.on_host else Shape(GROUP_ITEMS, min(_run(work), 4), 1)
+
+
+def may_look_back(work: Work) -> bool:
+    return work.device.driver.forward_progress and work.device.local_mem_size >= 2048 * work.value_bytes
+
+
+def prefetch_distance(work: Work) -> int:
+    """In elements, or 0 for none."""
+    is_worthwhile = work.is_dense and work.size >= SMALL_SCAN and not work.device.driver.on_host
+    return PREFETCH_AHEAD // work.value_bytes if is_worthwhile else 0
 
 
 def chunks(work: Work, step: int, purpose: str) -> Chunks:
@@ -85,11 +101,11 @@ def chunks(work: Work, step: int, purpose: str) -> Chunks:
     if work.device.driver.on_host:
         least, most = _HOST_CHUNK_BYTES // (work.itemsize if work.is_dense else 16), MOST_CHUNKS["host"]
     else:
-        least, most = _DEVICE_CHUNK, MOST_CHUNKS[purpose]
+        least, most = _DEVICE_CHUNKS[purpose], MOST_CHUNKS[purpose]
     length = ceil_div(max(ceil_div(work.size, most), least), step) * step
     return Chunks(length, max(ceil_div(work.size, length), 1))
 
 
 def walks_rows(work: Work, row: int) -> bool:
     """Whether to divide once for each row, at the price of idle items at its end."""
-    return row >= (6 if work.device.driver.on_host else 1 << 15)
+    return row >= (6 if work.device.driver.on_host else 2048)

@@ -5,6 +5,8 @@ Every item of a sub-group must reach each `shuffle`, `reduce` and `scan`.
 
 from typing import Any
 
+import numpy as np
+
 from ndrange.language import cooperation
 from ndrange.language.aggregates import from_parts, parts_of, settled
 
@@ -65,12 +67,12 @@ def shuffle(x: Any, lane: int) -> Any:
 
 def scan_first(x: Any, op: Any, lanes: int) -> Any:
     """The inclusive scan of the first `lanes` lanes. `op` never sees the values of the others."""
-    me = lane()
+    me, end = np.int32(lane()), np.int32(lanes)  # a GPU compares 32 bits faster
     for level in range((min(cooperation.sub_group_bounds()[1], group_items()) - 1).bit_length()):
         distance = 1 << level
         if distance < size():
-            before = take(x, max(me - distance, 0))
-            if distance <= me < lanes:
+            before = take(x, max(me - np.int32(distance), 0))
+            if distance <= me < end:
                 x = op(before, x)
     return x
 

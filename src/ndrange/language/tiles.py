@@ -20,9 +20,18 @@ def without_stores(make: Callable[[], Any], refusal: str) -> Any:
     return make()
 
 
+def coordinate(value: int, axis: int, shape: tuple[int, ...]) -> int:
+    """`value`, promised to be one coordinate of a point in `shape` that the launch visits only once."""
+    return value
+
+
 def flattened(array: Any) -> Any:
     """An unchecked view with one axis, in memory order, of an array that has one axis or no gaps."""
     return array.ravel("K")
+
+
+def prefetch(array: Any, index: int) -> None:
+    """Ask a GPU to bring an element of an array with one axis into its cache."""
 
 
 def load_run(array: Any, first: int, count: int, aligned: bool) -> tuple[Any, ...]:

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from ndrange.compiler.analysis.body import Body
-from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.analysis.ranges import Range, Ranges
 from ndrange.compiler.schedule.groups import GroupSchedule
 from ndrange.compiler.target import Target
+from ndrange.core.box import Box
 from ndrange.core.errors import LaunchError
 from ndrange.core.limits import Limits
 from ndrange.planning.cost import cycles_per_item, workers_for
@@ -45,6 +46,20 @@ def hardware_shape(size: tuple[int, ...], limits: Limits) -> tuple[int, int, int
     raise GroupTooLarge(
         f"a group of {size} does not fit the limits of {limits.max_work_item_sizes[::-1]} per axis"
     )
+
+
+def ownership_ranges(body: Body, ranges: Ranges) -> Ranges:
+    """For deciding which updates are shared. Where a lazy kernel is fused in, its points are the items."""
+    coordinates = {node: node.attr[0] for node in body.all if node.op == "within" and node.attr}
+    if not coordinates or not body.updates:
+        return ranges
+    extents = {axis: ranges.bounds(node.args[2])[1] for node, axis in coordinates.items()}
+    axes = range(next(iter(coordinates)).attr[1])
+    given = {node: Range(tuple([int(a == axis) for a in axes]), 0, 0) for node, axis in coordinates.items()}
+    # An axis that no subscript uses leaves no node, so what is missing must count as long.
+    found = Ranges(ranges.values, Box((0,) * len(axes), [extents.get(axis, 2) for axis in axes]), given)
+    found.consulted = ranges.consulted
+    return found
 
 
 def plan_groups(

@@ -22,8 +22,8 @@ from ndrange.compiler.frontend.values import (
     python_int,
     usable,
 )
-from ndrange.compiler.ir.nodes import WRITES, const, walk
-from ndrange.compiler.ir.types import GLOBAL
+from ndrange.compiler.ir.nodes import WRITES, Access, const, walk
+from ndrange.compiler.ir.types import GLOBAL, VOID
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
 from ndrange.core.errors import CompileError
 from ndrange.language import tiles
@@ -75,6 +75,12 @@ def _without_stores(cx: Context, make: Any, refusal: str) -> Any:
     return value
 
 
+def _coordinate(cx: Context, value: Any, axis: Any, shape: tuple[Any, ...]) -> Any:
+    at = constant_int(axis, "an axis")
+    bounds = index_of(cx, value), const(0), index_of(cx, shape[at])
+    return python_int(cx.b.op("within", *bounds, attr=(at, len(shape))))
+
+
 def _flattened(cx: Context, view: View) -> View:
     size = functools.reduce(cx.b.mul, (axis.extent for axis in view.axes), const(1))
     axes = view.axes if len(view.axes) == 1 else (Axis(size, const(view.dtype.itemsize)),)
@@ -104,11 +110,21 @@ def _store_run(cx: Context, view: View, first: Any, values: tuple[Any, ...], ali
             views.assign(cx, views.select(cx, view, k)[0], value)
 
 
+def _prefetch(cx: Context, view: View, index: Any) -> None:
+    address, access = (
+        cx.b.op("address", view.pointer, index_of(cx, index), view.axes[0].stride),
+        Access(view.buffers),
+    )
+    cx.b.emit("prefetch", VOID, (address,), access)
+
+
 TILES: dict[Any, Callable[..., Any]] = {
     tiles.specimen: _specimen,
     tiles.require_types: _require_types,
     tiles.without_stores: _without_stores,
+    tiles.coordinate: _coordinate,
     tiles.flattened: _flattened,
+    tiles.prefetch: _prefetch,
     tiles.load_run: _load_run,
     tiles.store_run: _store_run,
 }

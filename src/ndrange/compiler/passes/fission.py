@@ -38,6 +38,7 @@ class Fission:
         self.labels: dict[Label, Label] = {}
         self.numbers: dict[Any, int] = {}  # of the constructs that an item may be waiting for the end of
         self.slots: dict[Any, Node] = {}
+        self.retyped: dict[Var, Var] = {}
         self.waiting, self.jumping, self.found = Var(I32), Var(I32), Var(BOOL)
         self.flow.varying.add(self.waiting)
         self.home: dict[Node, Any] = {}  # the first node of the run that holds each
@@ -86,6 +87,9 @@ class Fission:
             self.slots[key] = Node("scratch", LOCAL, attr=nbytes)
         return self.slots[key]
 
+    def variable(self, var: Var) -> Var:
+        return self.retyped.setdefault(var, Var(LOCAL)) if var.type is PRIVATE else var
+
     def number(self, key: Any) -> Node:
         return const(self.numbers.setdefault(key, len(self.numbers) + 1), I32)
 
@@ -126,13 +130,13 @@ class Fission:
         def emit(item: _Item) -> None:
             with item.b.when(item.is_active()):
                 for var in variables:
-                    item.b.set(var, agreed.get(var) or item.read(var, var.type))
+                    item.b.set(self.variable(var), agreed.get(var) or item.read(var, var.type))
                 with item.b.scope() as item.end:
                     item.own_labels = own_labels
                     item.run(nodes)
                 for var in variables if not item.b.block.dead else ():
                     if var in changed:
-                        item.write(var, item.b.get(var))
+                        item.write(var, item.b.get(self.variable(var)))
 
         self._each_item(emit)
         for label in jumps:
@@ -251,7 +255,8 @@ class _Item(Rewriter):
         )
 
     def read(self, key: Any, type: Type) -> Node:
-        value = self.b.emit("load", U8 if type is BOOL else type, (self._place(key, type.size),), _SPILL)
+        stored = U8 if type is BOOL else _shared_type(type)
+        value = self.b.emit("load", stored, (self._place(key, type.size),), _SPILL)
         return self.b.op("ne", value, 0) if type is BOOL else value
 
     def write(self, key: Any, value: Node) -> None:
@@ -272,7 +277,7 @@ class _Item(Rewriter):
         if node.op == "scratch" and node.type is PRIVATE:
             return self._place(node, node.attr + -node.attr % 8)
         if node not in group.home:
-            return node
+            return const(0, LOCAL) if node.type is PRIVATE else node  # the constant stands for no array yet
         if node in group.kept:
             return self.read(node, node.type)
         return self.b.pure(node.op, _shared_type(node.type), self.args(node), node.attr)
@@ -287,6 +292,12 @@ class _Item(Rewriter):
         if node.type is PRIVATE and node.op in PURE:
             return self.b.pure(node.op, LOCAL, self.args(node), node.attr)
         return super().copy(node)
+
+    def on_get(self, node: Node) -> Node:
+        return self.b.get(self.group.variable(node.attr))
+
+    def on_set(self, node: Node) -> None:
+        self.b.set(self.group.variable(node.attr), self.value(node.args[0]))
 
     def on_exit(self, node: Node) -> None:
         group = self.group
