@@ -20,13 +20,13 @@ def start_script(folder, text, **settings):
     )
 
 
-def finish(process):
+def finish(process, quietly=False):
     """What the process printed. It must succeed."""
     try:
         output, errors = process.communicate(timeout=TIMEOUT)
     finally:
         process.kill()
-    assert process.returncode == 0, errors
+    assert process.returncode == 0 and not (quietly and errors), errors
     return output
 
 

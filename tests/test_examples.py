@@ -18,6 +18,8 @@ def run_example(path, device, folder, *options, launcher=()):
         pytest.skip("the examples name their device")
     command = [*launcher, sys.executable, path, "--device", device.name, *options]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+    if "attempt to run as root" in result.stderr:
+        pytest.skip("Open MPI does not run as root")
     assert result.returncode == 0, result.stderr
     assert result.stdout
 

@@ -144,10 +144,9 @@ def test_a_device_array_converts_like_numpys_but_never_compares_by_identity(devi
 def test_a_launch_does_not_keep_its_arrays(device):
     """Or large temporaries would pile up until the next garbage collection."""
     body = nd.kernel(lambda i, x: x[i] + 1)
-    body[50](nd.zeros(50, "f4", device=device))
     gc.disable()
     try:
-        for size in (50, 50, 50, 60):  # planned, recorded, replayed, and planned again
+        for size in (50, 50, 50, 50, 60):  # compiled, planned, recorded, replayed, and planned again
             x = nd.zeros(size, "f4", device=device).reshape(size)
             references = weakref.ref(x), weakref.ref(body[size](x))
             del x

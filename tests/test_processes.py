@@ -80,13 +80,14 @@ def test_exit_is_clean_with_work_in_flight(tmp_path, device):
         while True:
             churn[1000](x, 20)
             launched.set()
+            nd.synchronize()
 
     threading.Thread(target=forever, daemon=True).start()
     launched.wait()
     churn[1000](nd.zeros(8, "f4", device="{device.name}"), 20)
     """
     process = start_script(tmp_path, SLOW_KERNELS + script)
-    assert process.communicate(timeout=120) == ("", "") and process.returncode == 0
+    assert finish(process, quietly=True) == ""
 
 
 def test_a_fork_after_a_launch(tmp_path, device):

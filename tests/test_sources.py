@@ -1,6 +1,7 @@
 """Where a kernel's source may be, and what its text may hold."""
 
 import importlib
+import os
 import subprocess
 import sys
 
@@ -97,3 +98,17 @@ def test_generated_c_points_at_the_python_line(device):
     file, line = location(body).split(":")
     source = nd.kernel(body)[4].on(device).explain(nd.zeros(4, "f4", device=device)).source
     assert any(text.startswith(f"#line {line} ") and file in text for text in source.splitlines())
+
+
+def test_a_file_edited_before_ndrange_is_imported_is_never_misread(tmp_path):
+    (tmp_path / "physics.py").write_text("def one(i):\n    return 1\n")
+    (tmp_path / "main.py").write_text(
+        "import pathlib, physics, time\n"
+        "pathlib.Path('physics.py').write_text('def one(i):\\n    return 22\\n')\n"
+        "time.sleep(0.05)\n"
+        "import ndrange as nd\n"
+        "nd.kernel(physics.one)[1]()\n"
+    )
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    result = subprocess.run([sys.executable, "main.py"], cwd=tmp_path, env=settings, capture_output=True)
+    assert b"reload its module" in result.stderr

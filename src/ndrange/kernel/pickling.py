@@ -9,9 +9,7 @@ import pkgutil
 from types import CodeType, FunctionType
 from typing import Any
 
-from ndrange.backends import registry
 from ndrange.backends.device import Device
-from ndrange.core.limits import Limits
 from ndrange.core.space import Groups, Space
 from ndrange.kernel.kernel import Kernel, kernel
 from ndrange.kernel.launch import Launch
@@ -58,14 +56,8 @@ def _by_value(pickled: bytes, sources: dict[str, Any]) -> Kernel:
 
 
 def reduce_launch(launch: Launch) -> Any:
-    device = launch.device and (
-        launch.device.name,
-        launch.device.limits if launch.device.is_restricted else None,
-    )
-    return _launch, (Kernel(launch.function), launch.space, device)
+    return _launch, (Kernel(launch.function), launch.space, launch.device)
 
 
-def _launch(kernel: Kernel, space: Space | Groups, device: tuple[str, Limits | None] | None) -> Launch:
-    return Launch(
-        kernel.python_function, space, device and Device(registry.device(device[0]).driver, device[1])
-    )
+def _launch(kernel: Kernel, space: Space | Groups, device: Device | None) -> Launch:
+    return Launch(kernel.python_function, space, device)

@@ -37,16 +37,7 @@ def definition(function: FunctionType) -> Definition:
     code = function.__code__
     file = code.co_filename
     where = Location(file, code.co_firstlineno)
-    text = "".join(linecache.getlines(file, function.__globals__))
-    if file.startswith(_PROMPTS):
-        text = _typed_at_prompt(function)
-    elif text and not _is_current(code, file, text):
-        linecache.checkcache(file)
-        text = "".join(linecache.getlines(file, function.__globals__))
-        if not _is_current(code, file, text):
-            raise CompileError(
-                f"the file was edited after {code.co_name} was imported: reload its module", where
-            )
+    text = _typed_at_prompt(function) if file.startswith(_PROMPTS) else _text_of_file(function, where)
     node = _find(code, text) if text else None
     if node is None:
         raise CompileError(
@@ -66,13 +57,29 @@ def _typed_at_prompt(function: FunctionType) -> str:
     return text if function.__code__ in _code_objects(text) else ""
 
 
-def _is_current(code: CodeType, file: str, text: str) -> bool:
-    """Whether `code` was compiled from `text`. Only a file edited in this process's life may differ."""
-    if not os.path.exists(file) or os.path.getmtime(file) < _STARTED:
-        return True
-    if any(name.startswith("@py") for name in code.co_names):  # pytest rewrote its asserts
-        return True
-    return code in _code_objects(text)
+def _text_of_file(function: FunctionType, where: Location) -> str:
+    """The text that a function was compiled from: what was read earlier, or what is there now."""
+    code, file = function.__code__, where.file
+    earlier = "".join(linecache.getlines(file, function.__globals__))
+    if is_library(function) or not os.path.exists(file):
+        return earlier
+    may_differ = _may_have_been_edited(function)
+    if may_differ and code in _code_objects(earlier):
+        return earlier
+    linecache.checkcache(file)
+    text = "".join(linecache.getlines(file, function.__globals__))
+    if may_differ and code not in _code_objects(text):
+        raise CompileError(f"the file was edited after {code.co_name} was imported: reload its module", where)
+    return text
+
+
+def _may_have_been_edited(function: FunctionType) -> bool:
+    """Only then is the code compared, since import hooks and other releases of Python change it too."""
+    if any(name.startswith("@py") for name in function.__code__.co_names):  # pytest rewrote its asserts
+        return False
+    bytecode = function.__globals__.get("__cached__")
+    imported = os.path.getmtime(bytecode) if bytecode and os.path.exists(bytecode) else _STARTED
+    return os.path.getmtime(function.__code__.co_filename) >= min(imported, _STARTED)
 
 
 @functools.lru_cache(maxsize=16)
