@@ -35,6 +35,7 @@ def pytest_addoption(parser):
         f"One of {', '.join(runtimes.OPENCL)} makes that runtime opencl:0",
     )
     add("--limits", action="append", default=[], choices=LIMITS, help="restrict each device (repeatable)")
+    add("--part", default="1/1", metavar="K/N", help="run only every Nth test, from the Kth")
     add("--require-runtimes", action="store_true", help="fail, and do not skip, where a runtime is missing")
     add("--kernel-cache", metavar="FOLDER", help="share compiled kernels between runs (default: start cold)")
     add("--save-kernels", metavar="FOLDER", help="keep each GPU kernel's source, for tests.cross_compile")
@@ -72,6 +73,12 @@ def pytest_generate_tests(metafunc):
         names = option("--device") or [d.name for d in nd.devices() if d.name != "debug"]
         forms = [f"{name}/{limits}".rstrip("/") for name in names for limits in option("--limits") or [""]]
         metafunc.parametrize("device", forms, indirect=True, scope="session")
+
+
+def pytest_collection_modifyitems(config, items):
+    first, step = map(int, config.getoption("--part").split("/"))
+    config.hook.pytest_deselected(items=[item for k, item in enumerate(items) if k % step != first - 1])
+    items[:] = items[first - 1 :: step]
 
 
 @pytest.fixture(scope="session")

@@ -124,6 +124,7 @@ def test_the_hip_table_matches_its_headers():
         "hipEventDefault": gpu_api.EVENT_WITH_TIMING,
         "hipEventDisableTiming": gpu_api.EVENT_WITHOUT_TIMING,
         "hipStreamCaptureModeRelaxed": gpu_api.CAPTURE_MODE_RELAXED,
+        "hipStreamNonBlocking": gpu_api.STREAM_NON_BLOCKING,
         "hipStreamCaptureStatusNone": 0,
         "(hipHostMallocPortable | hipHostMallocMapped)": gpu_api.HOST_PORTABLE_AND_MAPPED,
         "hipMemPoolAttrReleaseThreshold": gpu_api.POOL_RELEASE_THRESHOLD,

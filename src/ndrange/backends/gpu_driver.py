@@ -80,11 +80,11 @@ class _Slot(Slot):
     def __init__(self, driver: "GpuDriver", nbytes: int) -> None:
         self.api, self.query = driver.api, driver.query_event
         self.pinned = driver.allocate_pinned(nbytes)
-        self.host = self.pinned.ctypes.data
-        self.device, self.owner = driver.allocate(nbytes)
+        pointer, self.owner = driver.allocate(nbytes)
         self.event = self.api.create_event(gpu_api.EVENT_WITHOUT_TIMING)
         self.api.record_event(self.event, 0)  # the allocation is ordered on the default stream
-        self.stream = 0
+        self.api.stream_wait_event(driver.copy_stream, self.event, 0)
+        self.words = gpu_launch.pack_slot(self.pinned.ctypes.data, pointer, self.event, driver.copy_stream)
 
     def is_idle(self) -> bool:
         return bool(self.query(self.event) != gpu_api.NOT_READY)
@@ -131,6 +131,10 @@ class GpuDriver(Driver):
     def context(self) -> int:
         """The primary context, which CuPy and PyTorch use too. Listing devices does not create it."""
         return int(self.api.retain_context(self.ordinal))
+
+    @cached_property
+    def copy_stream(self) -> int:
+        return int(self.api.create_stream(gpu_api.STREAM_NON_BLOCKING))
 
     # ---- memory
 
@@ -252,26 +256,16 @@ class GpuDriver(Driver):
         calls = map(self.api.address, gpu_launch.CALLS)
         return *calls, self.context, self.api.vendor.launch_end, ctypes.addressof(self.forked)
 
-    def _job(self, dispatch: Dispatch, stream: int, nbytes: int) -> tuple[int, ...]:
-        return (
-            *self._job_header,
-            dispatch.binary.handle,
-            stream,
-            nbytes,
-            *dispatch.groups,
-            *dispatch.group_size,
+    def _job(self, dispatch: Dispatch, stream: int, nbytes: int) -> bytes:
+        return gpu_launch.pack_launch(
+            *self._job_header, dispatch.binary.handle, stream, nbytes, *dispatch.groups, *dispatch.group_size
         )
 
     def _stage(self, dispatch: Dispatch, block: bytes, stream: int) -> None:
         launcher, job = gpu_launch.staged_launcher(), self._job(dispatch, stream, WORD)
         with self._stager.lock:
             slot = self._stager.take(len(block))
-            if slot.stream != stream:
-                self.api.stream_wait_event(stream, slot.event, 0)
-                slot.stream = stream
-            error = launcher(
-                block, gpu_launch.pack_staged_job(*job, slot.host, slot.device, slot.event, len(block))
-            )
+            error = launcher(block, job + slot.words + len(block).to_bytes(WORD, "little"))
         if error:
             raise self.api.failure("launch", error)
 
@@ -281,7 +275,7 @@ class GpuDriver(Driver):
         if dispatch.staged or len(dispatch.streams) > 1:
             return None
         (stream,) = dispatch.streams or (0,)
-        job = np.array(self._job(dispatch, stream, block_bytes), np.uint64)
+        job = np.frombuffer(self._job(dispatch, stream, block_bytes), np.uint64)
         return NativeLaunch(native(gpu_launch.direct), job.ctypes.data, job)
 
     # ---- streams

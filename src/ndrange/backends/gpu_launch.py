@@ -11,14 +11,15 @@ from ndrange.backends.driver import Status
 from ndrange.language.native import call, memory, stack
 
 BUFFER_POINTER, BUFFER_SIZE = 1, 2  # keys of a launch's `extra` list
-CALLS = ("launch", "get_context", "upload", "record_event")
+CALLS = ("launch", "get_context", "upload", "record_event", "stream_wait_event")
 
 # Words of a job: the driver's, the launch's (the grid and the group take three each), and a staging slot's.
-_LAUNCH, _GET_CONTEXT, _UPLOAD, _RECORD, _CONTEXT, _END, _FORKED = range(7)
-_FUNCTION, _STREAM, _BYTES, _GRID = range(7, 11)
-_HOST, _DEVICE, _EVENT, _STAGED_BYTES = range(16, 20)
+_LAUNCH, _GET_CONTEXT, _UPLOAD, _RECORD, _WAIT, _CONTEXT, _END, _FORKED = range(8)
+_FUNCTION, _STREAM, _BYTES, _GRID = range(8, 12)
+_HOST, _DEVICE, _EVENT, _COPY_STREAM, _STAGED_BYTES = range(17, 22)
 
-pack_staged_job = struct.Struct("20Q").pack
+pack_launch = struct.Struct(f"{_HOST}Q").pack
+pack_slot = struct.Struct("4Q").pack
 
 
 def _enqueue(block: int, job_address: int) -> Any:
@@ -44,14 +45,18 @@ def direct(block: int, job_address: int) -> int:
 
 
 def _staged(block: int, job_address: int) -> int:
-    """Gives the vendor's error code. The event is recorded even then, since the copy may be under way."""
+    """Gives the vendor's error code. The copy has a stream of its own, so that it overlaps earlier kernels."""
     job = memory(job_address)
-    call("memcpy", np.int64, job[_HOST], block, job[_STAGED_BYTES])
-    error = call(job[_UPLOAD], np.int32, job[_DEVICE], job[_HOST], job[_STAGED_BYTES], job[_STREAM])
-    if not error:
-        error = _enqueue(job_address + 8 * _DEVICE, job_address)
-    recorded = call(job[_RECORD], np.int32, job[_EVENT], job[_STREAM])
-    return int(error or recorded)
+    event, nbytes = job[_EVENT], job[_STAGED_BYTES]
+    call("memcpy", np.int64, job[_HOST], block, nbytes)
+    error = (
+        call(job[_UPLOAD], np.int32, job[_DEVICE], job[_HOST], nbytes, job[_COPY_STREAM])
+        or call(job[_RECORD], np.int32, event, job[_COPY_STREAM])
+        or call(job[_WAIT], np.int32, job[_STREAM], event, np.int32(0))
+        or _enqueue(job_address + 8 * _DEVICE, job_address)
+        or call(job[_RECORD], np.int32, event, job[_STREAM])
+    )
+    return int(error)
 
 
 @functools.cache

@@ -37,6 +37,7 @@ SYMBOLS = {
     "free_unpooled": "hipFree",
     "upload": "hipMemcpyHtoDAsync",
     "download": "hipMemcpyDtoHAsync",
+    "create_stream": "hipStreamCreateWithFlags",
     "wait_for_stream": "hipStreamSynchronize",
     "is_capturing": "hipStreamIsCapturing",
     "swap_capture_mode": "hipThreadExchangeStreamCaptureMode",

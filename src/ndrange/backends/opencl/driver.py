@@ -90,7 +90,9 @@ def _is_complete(event: cl.Event) -> bool:
 
 class _Slot(Slot):
     def __init__(self, queue: cl.CommandQueue, nbytes: int) -> None:
-        self.host = np.empty(nbytes, np.uint8)
+        # A copy from pageable memory would wait for the queue.
+        pinned = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
+        self.host, _ = cl.enqueue_map_buffer(queue, pinned, cl.map_flags.WRITE, 0, (nbytes,), np.uint8)
         self.device = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY, nbytes)
         self.argument = self.device.int_ptr.to_bytes(WORD, "little")
         self.copied: Any = None  # the queue is in order, so the next copy cannot overtake the kernel
@@ -115,7 +117,7 @@ class OpenClDriver(Driver):
         self.emulated = queries.is_emulated(device)
         self.has_pointers = queries.has_shared_virtual_memory(device)
         self.lock = threading.RLock()
-        self._stager = Stager(lambda nbytes: _Slot(self.queue, nbytes))
+        self._stager = Stager(lambda nbytes: _Slot(self._idle_queue, nbytes))
         self._binaries: dict[tuple[str, bool], Binary] = {}
 
     @cached_property
@@ -129,6 +131,11 @@ class OpenClDriver(Driver):
         queue = cl.CommandQueue(self.context, self.device, properties)
         atexit.register(self.wait)  # a runtime on the CPU crashes if it is unloaded in mid-kernel
         return queue
+
+    @cached_property
+    def _idle_queue(self) -> cl.CommandQueue:
+        """For mapping new buffers, which need not wait for any work."""
+        return cl.CommandQueue(self.context, self.device)
 
     # ---- memory
 
@@ -292,7 +299,7 @@ def opencl_drivers() -> list[Driver]:
         platforms = []
     usable = [
         device
-        for platform in platforms
+        for platform in dict.fromkeys(platforms)  # the loader lists one twice if two settings name it
         for device in platform.get_devices()
         if device.available
         and device.compiler_available

@@ -149,7 +149,7 @@ OPENCL = Dialect(
     barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
     fence="mem_fence(CLK_GLOBAL_MEM_FENCE)",
     shuffle="intel_sub_group_shuffle({0}, (get_sub_group_local_id() & -lanes_in_step()) + {1})",
-    negate_short="-(u32){0}",
+    negate_short="get_work_dim() - 3 - (u32){0}",  # a zero that ptxas cannot see, since launches have 3 axes
     atomics={
         **{name: "atomic_" + text for name, text in _OPENCL_ATOMICS.items()},
         **{f"{name} {t}": "atom_" + text for name, text in _OPENCL_ATOMICS.items() for t in ("i64", "u64")},
