@@ -6,7 +6,7 @@ import pytest
 import ndrange as nd
 from tests.helpers import DTYPES
 
-RADIX = 5139  # past the sizes that one launch sorts, and no multiple of a tile
+RADIX = 16_411  # past the sizes that merging sorts, and no multiple of a tile
 RECORD = np.dtype([("id", "i2"), ("position", "f4", 3), ("alive", "?")])
 
 
@@ -51,7 +51,7 @@ def every_variant(device):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_type_sorts_as_numpy_does(device, dtype):
     if every_variant(device):
-        for n in (1, 166, RADIX, 150_001):
+        for n in (1, 166, 5139, RADIX, 300_001):
             check(device, awkward(n, dtype))
     elif dtype in ("bool", "int8", "float16", "uint64", "float64", "complex64"):
         check(device, awkward(166, dtype), functions=["argsort"])
@@ -69,7 +69,7 @@ def test_radix_sort_keeps_the_bits_and_order_of_zeros_and_nans(device):
 
 @pytest.mark.many_items
 def test_sizes_around_the_tiles(device):
-    for n in (0, 1, 2, 17, 2048, 2049, 4095, 4096, 6144, 6145, 16144, 50716):
+    for n in (0, 1, 2, 17, 1024, 1025, 16384, 16385, 18432, 23040, 23041, 50716):
         check(device, awkward(n, "int8", n), functions=["argsort"])
 
 
@@ -93,14 +93,14 @@ def test_keys_of_any_distribution(device, kind):
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 16])
 def test_wide_keys_that_differ_only_in_their_low_bits(threads):
-    rng, n = np.random.default_rng(2), 200_003
+    rng, n = np.random.default_rng(2), 400_003
     host = rng.choice(rng.integers(-(2**62), 2**62, 500), n) + rng.integers(0, 1000, n)
     check(nd.device("cpu").restricted(compute_units=threads), host)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.99, 1.0])
 def test_mostly_nans_on_the_cpu(share):
-    rng, n = np.random.default_rng(3), 150_001
+    rng, n = np.random.default_rng(3), 300_001
     check(nd.device("cpu"), np.where(rng.random(n) < share, -np.nan, rng.standard_normal(n)))
 
 
@@ -154,7 +154,7 @@ def test_tuples_and_records_sort_by_each_member_in_turn(device):
 @pytest.mark.many_items
 @pytest.mark.parametrize(
     ("shape", "axis"),
-    [((7, 33), -1), ((5, 4, 3), 0), ((6, 5), None), ((3, 0), 0), ((240, 300), 1), ((2500, 3), 0)],
+    [((7, 33), -1), ((5, 4, 3), 0), ((6, 5), None), ((3, 0), 0), ((240, 300), 1), ((5500, 3), 0)],
 )
 def test_several_axes(device, shape, axis):
     host = awkward(np.prod(shape), "float32" if every_variant(device) else "int8").reshape(shape)
@@ -162,13 +162,13 @@ def test_several_axes(device, shape, axis):
 
 
 def test_many_rows_on_the_cpu():
-    for shape in ((700, 301), (3, 70_001)):
+    for shape in ((900, 301), (3, 140_001)):
         check(nd.device("cpu"), awkward(np.prod(shape), "float32").reshape(shape))
 
 
 @pytest.mark.parametrize("cut", [slice(None, None, -1), slice(1, None, 3)])
 def test_strided_input(device, cut):
-    for n in (166, 450_000)[: 1 + every_variant(device)]:
+    for n in (166, 900_000)[: 1 + every_variant(device)]:
         host = awkward(n, "float32")
         order = np.argsort(host[cut], stable=True)
         assert_bits(nd.sort(nd.asarray(host, device=device)[cut], device=device), host[cut][order])
@@ -233,7 +233,7 @@ def test_more_than_2_to_the_32_keys(device):
     assert len(order) == n
     assert not nd.to_numpy(count_faults[2**20].on(device)(keys, order, 2**20)).any()
     del order
-    counts, edges = nd.histogram(nd.sort(keys, device=device), 2, (0, 1000), device=device)
+    counts, _ = nd.histogram(nd.sort(keys, device=device), 2, (0, 1000), device=device)
     assert nd.to_numpy(counts).tolist() == [n, 0]
     starts = nd.searchsorted(nd.sort(keys, device=device), [0, 250, 251], device=device)
     assert nd.to_numpy(starts).tolist() == [0, n - n // 251, n]

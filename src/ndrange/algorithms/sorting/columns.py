@@ -3,7 +3,6 @@
 Arrays here are flat, and hold rows of `length` keys. A column of None stands for the positions in a row.
 """
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,18 +12,18 @@ from ndrange.algorithms.elements import each
 from ndrange.algorithms.sorting import host
 from ndrange.algorithms.sorting.merging import merge_sort
 from ndrange.algorithms.sorting.order import nan_class
-from ndrange.algorithms.sorting.radix import GROUP_SIZES, radix_sort
+from ndrange.algorithms.sorting.radix import radix_sort
 from ndrange.backends.allocation import new_array
 from ndrange.backends.device import Device
 from ndrange.kernel.kernel import kernel
 from ndrange.language.intrinsics import convert, unchecked
-from ndrange.planning.groups import GroupTooLarge
 
 Sorted = tuple[Any, list[Any]]
 
-_ALL_PAIRS = 2048  # a row this short sorts sooner in one launch than in a radix sort's several,
-_FEW_KEYS = 1 << 16  # unless there are keys enough to fill the device,
-_SHORT_ROW = 128  # and it is not very short
+_FEW_KEYS = 1 << 14  # too few to fill a device, so what counts is the number of launches
+_ALL_PAIRS = 1 << 10
+_SHORT_ROW = 1 << 11
+_FRUGAL_RUNS = tuple(1 << bits for bits in range(6, 64, 2))
 _MOST_CARRIED = 3  # columns; more are cheaper to gather afterwards
 
 
@@ -85,19 +84,19 @@ def _real_parts(keys: Any, device: Device) -> list[Any]:
 
 def _on_device(keys: Any, columns: Sequence[Any], keep_keys: bool, length: int, device: Device) -> Sorted:
     n = len(keys)
-    if n == length > _ALL_PAIRS:
-        for size in GROUP_SIZES:
-            # Only compiling tells which groups a kernel allows. The input is never written.
-            with contextlib.suppress(GroupTooLarge):
-                return radix_sort(keys, columns, keep_keys, size, device)
-    elif length > _ALL_PAIRS:  # sort all rows as one, and then by row
+    runs: Sequence[int] = _FRUGAL_RUNS
+    if n <= _FEW_KEYS:
+        runs = (_ALL_PAIRS,) if length <= _ALL_PAIRS else (_ALL_PAIRS // 2, _FEW_KEYS)
+    elif n == length:
+        if found := radix_sort(keys, columns, keep_keys, device):
+            return found
+    elif length > _SHORT_ROW:  # sort all rows as one, and then by row
         _, (order,) = _on_device(keys, [None], False, n, device)
         rows = rows_of[n].on(device)(order, length, np.min_scalar_type(n // length - 1))
         _, (order,) = _on_device(rows, [order], False, n, device)
         keep_position_in_row[n // length, length].on(device)(order, length)
         return _permuted(keys if keep_keys else None, columns, order, length, device)
-    in_one_run = length <= (_ALL_PAIRS if n <= _FEW_KEYS else _SHORT_ROW)
-    return merge_sort(keys, columns, keep_keys, length, in_one_run, device)
+    return merge_sort(keys, columns, keep_keys, length, runs, device)
 
 
 def _permuted(keys: Any, columns: Sequence[Any], order: Any, length: int, device: Device) -> Sorted:

@@ -1,5 +1,6 @@
 """`histogram`. Each group counts a chunk in bins of its own, and then adds them to the result."""
 
+import pickle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,7 @@ from ndrange.algorithms import reductions
 from ndrange.algorithms.inputs import Source, Where, constants, unpack
 from ndrange.algorithms.plans import fitted, run_planned
 from ndrange.algorithms.reading import Reader
-from ndrange.algorithms.sorting.order import insertion_point, precedes
-from ndrange.arrays import elementwise
+from ndrange.algorithms.sorting.order import bits_of, insertion_point, precedes
 from ndrange.arrays.constructors import asarray, to_numpy
 from ndrange.backends.allocation import new_array
 from ndrange.kernel.kernel import kernel
@@ -19,9 +19,10 @@ from ndrange.language import atomic, group
 from ndrange.language.intrinsics import convert, unchecked
 from ndrange.planning.splitting import ceil_div
 
-_CAPACITIES = (64, 1 << 10, 1 << 13, 1 << 16)  # of a group's own bins; each is compiled separately
+_CAPACITIES = (64, 1 << 10, 1 << 13, 1 << 15)  # of a group's own bins; each is compiled separately
 _GROUP_ITEMS, _RUN, _ROWS = 256, 4, 2
 _GROUPS_PER_UNIT = 8
+_UNROLLED = 1 << 20  # fewer elements do not repay the time to compile
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 1 << 12, 1 << 31  # a group counts in 32 bits
 
 
@@ -37,7 +38,7 @@ class _AnyBins(NamedTuple):
 
 
 class _EqualBins(NamedTuple):
-    """`(x - origin) * scale` estimates the bin. Only within `margin` of a whole number can it be wrong."""
+    """`(x - origin) * scale` is within `margin` of k at edge k. Only so near must the edge itself decide."""
 
     edges: Any
     low: Any
@@ -47,23 +48,21 @@ class _EqualBins(NamedTuple):
     margin: Any
 
     def holding(self, x: Any) -> int:
-        edges, last = unchecked(self.edges), len(self.edges) - 2
-        if not self.low <= x <= self.high:
-            return -1
-        value = convert(x, edges.dtype)
-        estimate = (convert(value, self.scale.dtype) - self.origin) * self.scale
-        whole = np.floor(estimate)
-        found = int(np.int32(whole))
-        if not abs(estimate - whole - 0.5) < 0.5 - self.margin:
-            found = min(max(found, 0), last)
-            while found > 0 and value < edges[found]:
-                found -= 1
-            while found < last and value >= edges[found + 1]:
-                found += 1
-        return found
+        real, value = self.scale.dtype, convert(x, self.edges.dtype)
+        estimate = (convert(value, real) - self.origin) * self.scale
+        # Adding this rounds to a whole number, in the low bits, sooner than a conversion would.
+        rounder = convert(1.5 * 2.0 ** np.finfo(real).nmant, real)
+        rounded = estimate + rounder
+        nearest = convert(bits_of(rounded) - bits_of(rounder), np.int32)
+        beyond = estimate - (rounded - rounder)
+        is_inside, found = (self.low <= x) & (x <= self.high), nearest - np.int32(beyond < 0)
+        if is_inside & (abs(beyond) <= self.margin):
+            found = nearest - np.int32(value < unchecked(self.edges)[nearest])
+            found = min(found, np.int32(len(self.edges) - 2))
+        return int(found if is_inside else np.int32(-1))
 
 
-def _equal_bins(edges: NDArray[Any], stored: Any, dtype: Any, bounds: Any) -> _EqualBins:
+def _equal_bins(edges: NDArray[Any], stored: Any, dtype: Any, bounds: Any) -> _EqualBins | _AnyBins:
     low, high = edges[0], edges[-1]
     if dtype.kind in "iu" and dtype.itemsize == 8 and bounds is not None and bounds[0] != bounds[1]:
         # NumPy compares whole bounds exactly, though the edges round them.
@@ -77,13 +76,23 @@ def _equal_bins(edges: NDArray[Any], stored: Any, dtype: Any, bounds: Any) -> _E
     with np.errstate(all="ignore"):
         scale = real(count) / (wide[-1] - wide[0])
         error = np.abs((wide - wide[0]) * scale - np.arange(count + 1)).max()
-    return _EqualBins(stored, low, high, wide[0], scale, real(error + 4 * count * np.finfo(real).eps))
+        margin = real(error + 4 * count * np.finfo(real).eps)
+    if margin < 0.25 and count < 2**31:
+        return _EqualBins(stored, low, high, wide[0], scale, margin)
+    return _AnyBins(stored)
+
+
+@kernel
+def start_histogram(k: int, edges: Any, edges_out: Any, counts: Any) -> None:
+    edges_out[k] = edges[k]
+    if k < len(counts):
+        counts[k] = 0
 
 
 @kernel
 def count_chunks(_: int, how: Any, extents: Any, length: int, tree: Any, bins: Any, counts: Any) -> None:
     reader, me, counts = Reader(tree, how.layout, extents), group.local_id(), unchecked(counts)
-    own = unchecked(group.array(how.capacity, np.uint32)) if how.capacity else None
+    own = unchecked(group.array(how.capacity + 1, np.uint32))[1:] if how.capacity else None
     if own is not None:
         for k in range(me, len(counts), group.size()):
             own[k] = 0
@@ -93,8 +102,7 @@ def count_chunks(_: int, how: Any, extents: Any, length: int, tree: Any, bins: A
         """Without bins of its own, an item at least adds up a streak of one bin."""
         found = bins.holding(np.uint8(x) if x.dtype.kind == "b" else x)
         if own is not None:
-            if found >= 0:
-                own[found] += 1
+            own[found] += 1  # -1 has a bin too, which saves a branch
             return streak
         if found == streak[0]:
             return found, streak[1] + 1
@@ -129,23 +137,36 @@ class _Histogram:
         if isinstance(source.element, tuple) or source.element.kind not in "biuf":
             raise TypeError(f"a histogram takes real numbers, not {source.element}")
         self.dtype = np.dtype(np.uint8) if source.element.kind == "b" else source.element
+        self.request = b""
         self.launches: dict[Any, tuple[Launch, Any, int]] = {}
 
-    def _edges(self, x: Any, bins: Any, bounds: Any) -> NDArray[Any]:
+    def _bins(self, x: Any, bins: Any, bounds: Any) -> _EqualBins | _AnyBins:
         """NumPy's edges, and its errors, follow from the extremes alone."""
-        extremes = []
-        if np.ndim(bins) == 0 and bounds is None and self.source.size:
-            extremes = [fold(x, device=self.source.device) for fold in (reductions.min, reductions.max)]
-        return np.histogram_bin_edges(np.array(extremes, self.dtype), bins, bounds)
+        device, is_number, extremes = self.source.device, isinstance(bins, int) or not bins.ndim, []
+        if is_number and bounds is None and self.source.size:
+            extremes = [fold(x, device=device) for fold in (reductions.min, reductions.max)]
+        # An upload waits for the device, so the last bins are kept.
+        request = pickle.dumps((bins, bounds, extremes))
+        if request != self.request:
+            edges = np.histogram_bin_edges(np.array(extremes, self.dtype), bins, bounds)
+            if edges.dtype.kind not in "biuf" or not len(edges):
+                raise ValueError(
+                    f"the edges must be one or more real numbers, not {len(edges)} of {edges.dtype}"
+                )
+            stored = asarray(edges, device=device)
+            self.bins = _equal_bins(edges, stored, self.dtype, bounds) if is_number else _AnyBins(stored)
+            self.request = request
+        return self.bins
 
     def _launch(self, tree: Any, bins: Any, counts: Any) -> tuple[Launch, Any, int]:
         source, device = self.source, self.source.device
         capacity = next(
-            (size for size in _CAPACITIES if len(counts) <= size <= device.local_mem_size // 4), 0
+            (size for size in _CAPACITIES if len(counts) <= size < device.local_mem_size // 4 - 4), 0
         )
         key = capacity, type(bins), bins.edges.dtype
         if key not in self.launches:
-            items, run, rows = (1, 1, 1) if device.driver.on_host else (_GROUP_ITEMS, _RUN, _ROWS)
+            items = 1 if device.driver.on_host else _GROUP_ITEMS
+            run, rows = (_RUN, _ROWS) if items > 1 and source.size >= _UNROLLED else (1, 1)
             how = constants(layout=source.layout, capacity=capacity, run=run, rows=rows)
             share = ceil_div(source.size, _GROUPS_PER_UNIT * device.compute_units)
             length = (
@@ -157,17 +178,14 @@ class _Histogram:
         return self.launches[key]
 
     def run(self, x: Any, tree: Any, bins: Any, bounds: Any) -> tuple[Any, Any]:
-        device, edges = self.source.device, self._edges(x, bins, bounds)
-        if edges.dtype.kind not in "biuf" or not len(edges):
-            raise ValueError(f"the edges must be one or more real numbers, not {len(edges)} of {edges.dtype}")
-        stored = asarray(edges, device=device)
+        device, finder = self.source.device, self._bins(x, bins, bounds)
+        edges = new_array(finder.edges.shape, finder.edges.dtype, device)
         counts = new_array((len(edges) - 1,), np.dtype(np.int64), device)
-        elementwise.fill[counts.shape].on(device)(target=counts, value=0)
+        start_histogram[len(edges)].on(device)(finder.edges, edges, counts)
         if self.source.size and len(counts):
-            finder = _AnyBins(stored) if np.ndim(bins) else _equal_bins(edges, stored, self.dtype, bounds)
             launch, how, length = self._launch(tree, finder, counts)
             launch(how, self.source.extents, length, tree, finder, counts)
-        return counts, stored
+        return counts, edges
 
 
 def histogram(x: Any, bins: Any = 10, range: Any = None, *, device: Where = None) -> tuple[Any, Any]:

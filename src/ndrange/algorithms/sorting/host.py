@@ -1,11 +1,13 @@
 """Sorting on the CPU: kernels partition the keys, and threads sort the pieces with NumPy's vectorised sort.
 
-That sort is unstable and rewrites NaNs. So floats get their zeros and NaNs back afterwards, and a stable order
+That sort is unstable and rewrites NaNs, so floats get their zeros and NaNs back afterwards. A stable order
 comes from sorting words that hold a key above its position. The result is the one stable order, whatever
 the number of threads.
 """
 
-from collections.abc import Callable, Iterable
+import functools
+import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -20,29 +22,43 @@ from ndrange.planning.splitting import ceil_div
 
 Keys = NDArray[Any]
 
-_PIECE = 1 << 16  # fewer keys than this do not repay a thread
+_PIECE = 1 << 17  # fewer keys than this do not repay a thread
 _PACKING = 1 << 10  # nor fewer than this the launches that pack them
 _FEWEST_PIECES, _MOST_PIECES = 16, 128  # with fewer, neighbouring keys wait for the same counter
 _PADDING = 16  # counters, which keep the threads off each other's cache lines
 _SAMPLES_PER_PIECE = 256
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _CHUNKS_PER_THREAD = 4
 
 
-def _in_threads(work: Callable[[Any], Any], jobs: Iterable[Any], threads: int) -> None:
-    if threads == 1:
-        list(map(work, jobs))
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(work, jobs))
+@functools.cache
+def _helpers(_process: int, count: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork leaves the threads behind."""
+    return ThreadPoolExecutor(count, "ndrange-sort")
+
+
+def _in_threads(work: Callable[[Any], Any], jobs: Sequence[Any], threads: int, device: Device) -> None:
+    remaining = iter(jobs)
+
+    def drain() -> None:
+        for job in remaining:
+            work(job)
+
+    helpers = _helpers(os.getpid(), device.driver.limits.compute_units)
+    running = [helpers.submit(drain) for _ in range(threads - 1)]
+    drain()
+    for each in running:
+        each.result()
 
 
 def _threads_for(size: int, device: Device) -> int:
     return max(min(device.compute_units, size // _PIECE), 1)
 
 
-def _sort_in_place(keys: Keys) -> None:
-    # For bytes only the stable kind is fast: it is a radix sort.
-    keys.sort(kind="stable" if keys.itemsize == 1 else None)
+def _is_in_order(keys: Keys) -> bool:
+    """A few keys are enough to say no, as a rule."""
+    spaced = keys[:: len(keys) // 64]
+    return all((part[:-1] <= part[1:]).all() for part in (spaced, keys))
 
 
 @kernel
@@ -63,28 +79,36 @@ def count_pieces(chunk: int, pieces: Any, length: int, counts: Any) -> None:
 @kernel
 def deal(chunk: int, keys: Any, pieces: Any, length: int, starts: Any, out: Any) -> None:
     mine = unchecked(starts)[chunk]
-    for i in range(chunk * length, min((chunk + 1) * length, len(keys))):
-        key, piece = unchecked(keys)[i], unchecked(pieces)[i]
+    for i in range(chunk * length, min((chunk + 1) * length, len(pieces))):
+        piece = unchecked(pieces)[i]
         place = mine[piece]
-        mine[piece], unchecked(out)[place] = place + 1, key
+        mine[piece], unchecked(out)[place] = place + 1, i if keys is None else unchecked(keys)[i]
+
+
+def _dealt(keys: Keys | None, pieces: Keys, count: int, device: Device) -> tuple[Keys, Keys]:
+    """The keys, or with None their positions, in the stable order of their pieces; and the pieces' ends."""
+    chunks = _threads_for(len(pieces), device) * _CHUNKS_PER_THREAD
+    length, counts = ceil_div(len(pieces), chunks), np.zeros((chunks, count + _PADDING), np.int64)
+    count_pieces[chunks].on(device)(pieces, length, counts)
+    places = np.ascontiguousarray(counts.T.cumsum().reshape(-1, chunks).T - counts)
+    out = np.empty(len(pieces), np.int64 if keys is None else keys.dtype)
+    deal[chunks].on(device)(keys, pieces, length, places, out)
+    return out, places[-1, :count]
+
+
+def _counting_sort(keys: Keys, moved: Keys | None, device: Device) -> Keys:
+    return _dealt(moved, ordinals[len(keys)].on(device)(keys), 1 << 8 * keys.itemsize, device)[0]
 
 
 def _sample_sort(keys: Keys, threads: int, device: Device) -> Keys:
     """Deal the keys into pieces that lie between sampled splitters, and sort each piece."""
     n, count = len(keys), min(max(2 * threads, _FEWEST_PIECES), _MOST_PIECES)
-    sample = np.sort(keys[np.random.default_rng(0).integers(n, size=count * _SAMPLES_PER_PIECE)])
-    splitters = sample[_SAMPLES_PER_PIECE::_SAMPLES_PER_PIECE]
+    spread = np.arange(count * _SAMPLES_PER_PIECE) * _GOLDEN_RATIO % 1  # no period in the keys can match it
+    splitters = np.sort(keys[(spread * n).astype(np.int64)])[_SAMPLES_PER_PIECE::_SAMPLES_PER_PIECE]
     if keys.dtype.kind == "f":  # nothing is less than a NaN, so as a splitter it would count as the least
         splitters = np.fmin(splitters, np.inf)
-    pieces = classify[n].on(device)(keys, tuple(splitters))
-    chunks = threads * _CHUNKS_PER_THREAD
-    length, counts = ceil_div(n, chunks), np.zeros((chunks, count + _PADDING), np.int64)
-    count_pieces[chunks].on(device)(pieces, length, counts)
-    starts = np.ascontiguousarray(counts.T.cumsum().reshape(-1, chunks).T - counts)
-    out = np.empty(n, keys.dtype)
-    parts = np.split(out, starts[0, 1:count])
-    deal[chunks].on(device)(keys, pieces, length, starts, out)
-    _in_threads(_sort_in_place, sorted(parts, key=len, reverse=True), threads)
+    out, ends = _dealt(keys, classify[n].on(device)(keys, tuple(splitters)), count, device)
+    _in_threads(np.ndarray.sort, sorted(np.split(out, ends[:-1]), key=len, reverse=True), threads, device)
     return out
 
 
@@ -93,21 +117,28 @@ def _by_rows(work: Callable[[Keys, Keys], None], keys: Keys, out: Keys, length: 
     rows, threads = len(keys) // length, _threads_for(len(keys), device)
     source, target = keys.reshape(rows, length), out.reshape(rows, length)
     step = ceil_div(rows, threads * _CHUNKS_PER_THREAD) if threads > 1 else rows
-    _in_threads(lambda k: work(source[k : k + step], target[k : k + step]), range(0, rows, step), threads)
+    _in_threads(
+        lambda k: work(source[k : k + step], target[k : k + step]), range(0, rows, step), threads, device
+    )
     return out
 
 
 def _sort_rows(keys: Keys, out: Keys) -> None:
     out[...] = keys
-    _sort_in_place(out)
+    out.sort(stable=keys.itemsize == 1)  # for bytes, the stable kind is the fast one
 
 
 def sort(keys: Keys, length: int, device: Device) -> Keys:
     """Sort each `length` real keys."""
     threads = _threads_for(len(keys), device)
+    if length == len(keys) >= _PIECE:
+        if _is_in_order(keys):
+            return keys.copy()
+        if keys.itemsize == 1 or keys.dtype == np.float16:
+            return _counting_sort(keys, keys, device)
     if threads == 1:
-        out = keys.copy()
-        _sort_in_place(out.reshape(-1, length))
+        out = np.empty(len(keys), keys.dtype)
+        _sort_rows(keys.reshape(-1, length), out.reshape(-1, length))
     elif length == len(keys):
         out = _sample_sort(keys, threads, device)
     else:
@@ -153,7 +184,7 @@ def _packed_order(keys: Keys, device: Device) -> Keys:
         key_bits = (int(every.max()) - least).bit_length()
         del every
     dropped = max(key_bits + position_bits - 64, 0)
-    words = pack[n].on(device)(keys, np.uint64(least), np.uint64(dropped), np.uint64(position_bits))
+    words: Keys = pack[n].on(device)(keys, np.uint64(least), np.uint64(dropped), np.uint64(position_bits))
     if (threads := _threads_for(n, device)) > 1:
         words = _sample_sort(words, threads, device)
     else:
@@ -182,11 +213,15 @@ def _settle_ties(words: Keys, keys: Keys, mask: Any, least: int, dropped: int, d
 def argsort(keys: Keys, length: int, device: Device) -> Keys:
     """The stable order of each `length` real keys, as positions in their rows."""
     if length == len(keys):
-        return keys.argsort(kind="stable") if length < _PACKING else _packed_order(keys, device)
+        if length < (_PIECE if keys.itemsize == 1 else _PACKING):
+            return keys.argsort(kind="stable")
+        if _is_in_order(keys):
+            return np.arange(length)
+        return _counting_sort(keys, None, device) if keys.itemsize == 1 else _packed_order(keys, device)
 
     def order_rows(rows: Keys, out: Keys) -> None:
         out[...] = rows.argsort(kind="stable")
 
     if length >= _PIECE:
-        return np.concatenate([_packed_order(row, device) for row in keys.reshape(-1, length)])
+        return np.concatenate([argsort(row, length, device) for row in keys.reshape(-1, length)])
     return _by_rows(order_rows, keys, np.empty(len(keys), np.int64), length, device)

@@ -4,7 +4,9 @@ Where groups may wait for each other, a pass is one launch whose tiles look back
 a pass counts each tile's digits, scans the counts, and then distributes.
 """
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ import numpy as np
 
 from ndrange.algorithms.scans import exclusive_scan
 from ndrange.algorithms.sorting.tiles import (
+    TEAM,
     digit_bits,
     digit_of,
     distribute,
@@ -19,16 +22,17 @@ from ndrange.algorithms.sorting.tiles import (
     rounds_per_tile,
     widest_of,
 )
-from ndrange.arrays import elementwise
-from ndrange.backends.allocation import new_array
+from ndrange.arrays.array import Array
 from ndrange.backends.device import Device
 from ndrange.compiler.printers.dialects import DIALECTS
+from ndrange.core.memory import DType, Geometry, dense_strides
 from ndrange.core.space import Groups
 from ndrange.kernel.kernel import Kernel, kernel
 from ndrange.kernel.launch import Launch
 from ndrange.language import atomic, group
-from ndrange.language.intrinsics import unchecked
+from ndrange.language.intrinsics import unchecked, within
 from ndrange.language.voting import matching_lanes
+from ndrange.planning.groups import GroupTooLarge
 from ndrange.planning.splitting import ceil_div
 
 GROUP_SIZES = (256, 64, 32)
@@ -37,7 +41,8 @@ _SURVEY_ROUNDS = 8
 _SURVEY_GROUPS = 8  # per compute unit
 _SKIPPING_BYTES = 8 << 20  # of keys, past which a wait to learn the constant digits costs little
 _TICKETS, _TOTALS = 0, 1  # rows of the look-back table
-_INT64, _UINT32, _UINT64 = np.dtype(np.int64), np.dtype(np.uint32), np.dtype(np.uint64)
+_ALIGNMENT = 256
+_POSITIONS = object()
 
 
 class _Scanned(NamedTuple):
@@ -152,81 +157,119 @@ def one_sweep_pass(
 ) -> None:
     """Passes take turns with two sets of rows, and each clears the other's."""
     table, bits, me = unchecked(table), digit_bits(group.size()), group.local_id()
-    ticket = local_array(1, table.dtype)
+    ticket, turn = local_array(1, table.dtype), within(turn, 0, 2)
     if me == 0:  # numbering tiles as they start means that those waited for are running
-        ticket[0] = atomic.add(table, (_TICKETS, place), 1)
+        ticket[0] = atomic.add(table, (_TICKETS, within(int(place), 0, 16)), 1)
     group.barrier()
     tile, header = int(ticket[0]), _TOTALS + 8 * keys.itemsize // bits
     if me < 1 << bits:
-        table[header + (1 - int(turn)) * group.count() + tile, me] = 0
-    carry = _LookBack(table, header + int(turn) * group.count(), _TOTALS + int(place))
+        table[header + (1 - turn) * group.count() + tile, me] = 0
+    carry = _LookBack(table, header + turn * group.count(), _TOTALS + int(place))
     distribute(tile, keys, out, columns, place * bits, vote, carry)
 
 
-@functools.lru_cache(maxsize=256)
-def _launch(code: Kernel, groups: int, size: int, device: Device) -> Launch:
-    return code[Groups(groups, size)].on(device)
+@kernel
+def clear(row: int, digit: int, table: Any) -> None:
+    table[row, digit] = 0
 
 
-@functools.cache
-def _vote(device: Device) -> Any:
-    dialect = DIALECTS[device.driver.target.dialect]
-    has_vote = "matching_lanes(" in dialect.helpers and device.driver.sub_group_bounds(device.limits) == (
-        32,
-        32,
+def _vote_of(device: Device) -> Any:
+    has_vote = "matching_lanes(" in DIALECTS[device.driver.target.dialect].helpers
+    return (
+        matching_lanes if has_vote and device.driver.sub_group_bounds(device.limits) == (TEAM, TEAM) else None
     )
-    return matching_lanes if has_vote else None
 
 
-def _reused(spare: Any, n: int, dtype: Any, device: Device) -> Any:
-    if dtype is None:
-        return None
-    return spare if spare is not None and spare.dtype == dtype else new_array((n,), dtype, device)
+class _RadixSort:
+    """The launches and the layout of the scratch. `dtypes` are the keys', then each column's."""
+
+    def __init__(self, n: int, dtypes: tuple[Any, ...], keep_keys: bool, size: int, device: Device) -> None:
+        self.n, self.device, self.vote = n, device, _vote_of(device)
+        self.positions = np.uint32(0) if n <= 2**32 else np.uint64(0)
+        self.moving = [self._dense((n,), self.positions.dtype if d is _POSITIONS else d) for d in dtypes]
+        self.results = [self._dense((n,), np.dtype(np.int64) if d is _POSITIONS else d) for d in dtypes]
+        self.keep_keys, bits = keep_keys, digit_bits(size)
+        self.places = [np.uint32(place) for place in range(8 * dtypes[0].itemsize // bits)]
+        widest = max(geometry.dtype.itemsize for geometry in self.moving)
+        tile = size * rounds_per_tile(widest, len(dtypes) > 1, self.vote is not None)
+        tiles, self.one_sweep = ceil_div(n, tile), device.driver.forward_progress
+        self.may_skip = len(self.places) > 1 and n * dtypes[0].itemsize >= _SKIPPING_BYTES
+        counter = np.dtype(np.uint32 if n + tile < 2**30 else np.uint64)
+        rows = _TOTALS + len(self.places) + 2 * tiles * self.one_sweep
+        # Passes write by turns to the scratch and to the results, so that the last writes the results.
+        spares = [*self.moving, *self.moving[:1] * (not keep_keys)] * (len(self.places) > 1)
+        counts = self._dense((0 if self.one_sweep else tiles << bits,), counter)
+        self.parts = [self._dense((rows, 1 << bits), counter), counts, *spares]
+        lengths = (ceil_div(part.span()[1], _ALIGNMENT) * _ALIGNMENT for part in self.parts)
+        *self.offsets, self.scratch_bytes = itertools.accumulate(lengths, initial=0)
+
+        def launch(code: Kernel, groups: int) -> Launch:
+            return Launch(code.python_function, Groups(groups, size), device)
+
+        # No group may count 2**32 keys.
+        groups = min(ceil_div(n, size * _SURVEY_ROUNDS), _SURVEY_GROUPS * device.compute_units + (n >> 31))
+        self.clear, self.survey = clear[rows, 1 << bits].on(device), launch(survey, groups)
+        self.count = launch(count_tiles, tiles)
+        self.distribute = launch(one_sweep_pass if self.one_sweep else scanned_pass, tiles)
+
+    def _dense(self, shape: tuple[int, ...], dtype: DType) -> Geometry:
+        return Geometry(dtype, shape, dense_strides(shape, dtype.itemsize), True, self.device)
+
+    def _varying_places(self, keys: Any, table: Array) -> list[Any]:
+        if self.one_sweep or self.may_skip:
+            self.clear(table)
+            self.survey(keys, table)
+        if not self.may_skip:
+            return self.places
+        totals = np.empty((_TOTALS + len(self.places), table.shape[1]), table.dtype)
+        self.device.driver.download(totals, table.pointer)
+        return list(itertools.compress(self.places, totals[_TOTALS:].max(axis=1) < self.n)) or self.places[:1]
+
+    def _new(self, geometry: Geometry) -> Array:
+        pointer, owner = self.device.allocate(self.n * geometry.dtype.itemsize)
+        return Array(pointer, geometry, owner)
+
+    def run(self, keys: Any, values: Sequence[Any]) -> tuple[Any, list[Any]]:
+        pointer, owner = self.device.allocate(self.scratch_bytes)
+        table, counts, *spares = [
+            Array(pointer + at, part, owner) for at, part in zip(self.offsets, self.parts)
+        ]
+        results = [self._new(geometry) for geometry in self.results[not self.keep_keys :]]
+        moving = self.moving[not self.keep_keys :]
+        others = [Array(each.pointer, geometry, each.owner) for each, geometry in zip(results, moving)]
+        last: list[Any] = results if self.keep_keys else [None, *results]
+        targets = spares[len(self.moving) :] + others, spares[: len(self.moving)]
+        sources: list[Any] = [keys, *[self.positions if value is None else value for value in values]]
+        places = self._varying_places(keys, table)
+        for left, place in zip(reversed(range(len(places))), places):
+            target = targets[left % 2] if left else last
+            columns = tuple(zip(sources[1:], target[1:]))
+            if self.one_sweep:
+                self.distribute(sources[0], target[0], columns, place, self.vote, table, left % 2)
+            else:
+                self.count(sources[0], columns, place, self.vote, counts)
+                exclusive_scan(counts, out=counts, device=self.device)
+                self.distribute(sources[0], target[0], columns, place, self.vote, counts)
+            sources = target
+        return last[0], last[1:]
 
 
 def radix_sort(
-    keys: Any, values: Sequence[Any], keep_keys: bool, size: int, device: Device
-) -> tuple[Any, list[Any]]:
+    keys: Any, values: Sequence[Any], keep_keys: bool, device: Device
+) -> tuple[Any, list[Any]] | None:
     """New sorted keys, or None, and values. A value of None stands for the keys' positions.
 
-    Raises GroupTooLarge if the compiled kernels cannot run in groups of `size`.
+    Gives None if the device's limits leave no room for the kernels.
     """
-    n, bits, vote = len(keys), digit_bits(size), _vote(device)
-    positions = np.uint32(0) if n <= 2**32 else np.uint64(0)
-    current = [keys, *(positions if value is None else value for value in values)]
-    tile = size * rounds_per_tile(max(each.itemsize for each in current), bool(values), vote is not None)
-    tiles, places = ceil_div(n, tile), list(range(8 * keys.itemsize // bits))
-    one_sweep, may_skip = device.driver.forward_progress, keys.nbytes >= _SKIPPING_BYTES and len(places) > 1
-    counter = _UINT32 if n + tile < 2**30 else _UINT64
-    if one_sweep or may_skip:
-        table = new_array((_TOTALS + len(places) + 2 * tiles * one_sweep, 1 << bits), counter, device)
-        elementwise.fill[table.shape].on(device)(target=table, value=counter.type(0))
-        # No group may count 2**32 keys.
-        groups = min(ceil_div(n, size * _SURVEY_ROUNDS), _SURVEY_GROUPS * device.compute_units + (n >> 31))
-        _launch(survey, groups, size, device)(keys, table)
-    if may_skip:
-        totals = np.empty((_TOTALS + len(places), 1 << bits), counter)
-        device.driver.download(totals, table.pointer)
-        places = [place for place in places if totals[_TOTALS + place].max() < n] or [0]
-    if not one_sweep:
-        table = new_array((tiles << bits,), counter, device)
+    # Not None itself, which NumPy takes to equal float64.
+    dtypes = keys.dtype, *[_POSITIONS if value is None else value.dtype for value in values]
+    for size in GROUP_SIZES:
+        # Only compiling tells which groups a kernel allows. The input is never written.
+        with contextlib.suppress(GroupTooLarge):
+            return _planned(len(keys), dtypes, keep_keys, size, device).run(keys, values)
+    return None
 
-    spare: list[Any] = [None] * len(current)
-    for turn, place in enumerate(places):
-        dtypes = [each.dtype for each in current]
-        if place == places[-1]:
-            dtypes = [keys.dtype if keep_keys else None, *(_INT64 if v is None else v.dtype for v in values)]
-        targets = [_reused(old, n, dtype, device) for old, dtype in zip(spare, dtypes)]
-        columns = tuple(zip(current[1:], targets[1:]))
-        if one_sweep:
-            _launch(one_sweep_pass, tiles, size, device)(
-                current[0], targets[0], columns, np.uint32(place), vote, table, np.uint32(turn % 2)
-            )
-        else:
-            _launch(count_tiles, tiles, size, device)(current[0], columns, np.uint32(place), vote, table)
-            exclusive_scan(table, out=table, device=device)
-            _launch(scanned_pass, tiles, size, device)(
-                current[0], targets[0], columns, np.uint32(place), vote, table
-            )
-        spare, current = current if turn else spare, targets
-    return current[0], current[1:]
+
+@functools.lru_cache(maxsize=64)
+def _planned(n: int, dtypes: tuple[Any, ...], keep_keys: bool, size: int, device: Device) -> _RadixSort:
+    return _RadixSort(n, dtypes, keep_keys, size, device)

@@ -18,7 +18,7 @@ def search(i: int, keys: Any, queries: Any, dtype: Any, side: Any, out: Any) -> 
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", *, device: Where = None) -> Any:
-    """As `np.searchsorted`: where each of `v` would go in the sorted `a`. A scalar `v` gives a host scalar."""
+    """As `np.searchsorted`: where each of `v` belongs in the sorted `a`. A scalar gives a host scalar."""
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
     operands = Operands(device)

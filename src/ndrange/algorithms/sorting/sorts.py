@@ -13,12 +13,11 @@ from ndrange.backends.allocation import new_array
 
 
 def _shape_of(keys: Any) -> tuple[int, ...]:
-    shape: tuple[int, ...]
     shape, *others = [array.shape for array in flat(keys)]
     for other in others:
         if other != shape:
             raise ValueError(f"the keys must have one shape, but have {shape} and {other}")
-    return shape
+    return tuple(shape)
 
 
 def _along_axis(x: Any, axis: int | None, gives_order: bool, where: Where) -> Any:
@@ -45,7 +44,7 @@ def _along_axis(x: Any, axis: int | None, gives_order: bool, where: Where) -> An
 
 
 def sort(x: Any, axis: int | None = -1, *, device: Where = None) -> Any:
-    """As `np.sort(x, axis, stable=True)`: a new array, with NaN last. A tuple sorts by its members in turn."""
+    """As `np.sort(x, axis, stable=True)`: a new array, with NaN last. A tuple sorts member by member."""
     return _along_axis(x, axis, False, device)
 
 

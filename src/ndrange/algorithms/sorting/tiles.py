@@ -14,7 +14,6 @@ from ndrange.language.intrinsics import convert, private_array, unchecked, withi
 from ndrange.language.voting import sub_group_barrier
 
 TEAM = 32
-VOTING_ROUNDS = (24, 16, 16)
 
 
 def digit_bits(size: int) -> int:
@@ -26,7 +25,7 @@ def rounds_per_tile(widest: int, has_values: bool, votes: bool) -> int:
     """Keys that each item holds. Registers and local memory bound it."""
     if not votes:
         return 8 if widest <= 4 else 4
-    return VOTING_ROUNDS[2] if widest > 4 else VOTING_ROUNDS[1] if has_values else VOTING_ROUNDS[0]
+    return 18 if widest > 4 else 30 if has_values else 24
 
 
 def widest_of(keys: Any, columns: Any) -> int:
@@ -39,7 +38,9 @@ def widest_of(keys: Any, columns: Any) -> int:
 def digit_of(key: Any, shift: Any) -> Any:
     word = ordinal(key)
     wide = word if word.itemsize == 8 else np.uint32(word)
-    return convert(wide >> (shift & 8 * wide.itemsize - 1), np.uint32) & (1 << digit_bits(group.size())) - 1
+    radix = 1 << digit_bits(group.size())
+    digit = convert(wide >> (shift & 8 * wide.itemsize - 1), np.uint32) & radix - 1
+    return within(int(digit), 0, radix)  # so no plan depends on `shift`, and one recording serves every pass
 
 
 def local_array(shape: Any, dtype: Any) -> Any:
@@ -51,7 +52,7 @@ def _stage_by_vote(held: Any, shift: Any, next_slot: Any, staged: Any, vote: Any
 
     def stage(key: Any) -> Any:
         digit = digit_of(key, shift)
-        slot, peers = next_slot[digit], vote(digit)
+        slot, peers = next_slot[digit], vote(np.uint32(digit))
         slot += np.uint32(np.bitwise_count(peers & me - 1))
         sub_group_barrier()
         if peers <= me | me - 1:  # the last of them
@@ -64,10 +65,13 @@ def _stage_by_vote(held: Any, shift: Any, next_slot: Any, staged: Any, vote: Any
 
 
 def _stage_by_meeting(held: Any, shift: Any, next_slot: Any, staged: Any, present: Any) -> Any:
-    me, slots = np.uint32(1) << np.uint32(group.local_id()) % TEAM, private_array(len(held), np.uint32)
+    me = np.uint32(1) << np.uint32(group.local_id()) % TEAM
+    keys, slots = (unchecked(private_array(len(held), dtype)) for dtype in (held[0].dtype, np.uint32))
+    for k, key in enumerate(held):
+        keys[k] = key
     k = 0
     while k < len(held):  # unrolled, its barriers take some compilers many seconds
-        key = held[within(k, 0, len(held))]
+        key = keys[k]
         digit = digit_of(key, shift)
         atomic.or_(present, digit, me)
         group.barrier()
@@ -76,7 +80,7 @@ def _stage_by_meeting(held: Any, shift: Any, next_slot: Any, staged: Any, presen
         group.barrier()
         if peers <= me | me - 1:
             present[digit], next_slot[digit] = 0, slot + 1
-        staged[slot], unchecked(slots)[k] = bits_of(key), slot
+        staged[slot], slots[k] = bits_of(key), slot
         group.barrier()
         k += 1
     return tuple(slots)
