@@ -43,7 +43,7 @@ class Batch(NamedTuple):
 
 
 def form_batches(boxes: Boxes, numbers: Ints, is_outer: NDArray[np.bool_]) -> list[Batch]:
-    """One batch, unless the boxes are too unequal. Slots hold the inner boxes first, and equal shapes together."""
+    """One batch, unless the boxes are too unequal. Inner boxes come first, and equal shapes together."""
     if not len(numbers):
         return [Batch(numbers, (1,) * len(boxes.lo))]
     shapes = boxes.shapes[:, numbers]

@@ -161,7 +161,7 @@ class Field:
             raise ValueError(f"{source} and {self} differ in their axes or components")
         if mine.signature[1:] != theirs.signature[1:]:
             raise ValueError(
-                "the two layouts need the same communicator and device: otherwise use scatter(source.gather())"
+                "the layouts need the same communicator and device: otherwise use scatter(source.gather())"
             )
         self._check_holds(source.dtype)
         key = "copy", self._key, theirs.signature, source._key
@@ -218,7 +218,7 @@ class Field:
         return self._valid_cells(whole, lambda: inside(self.layout.all_boxes, whole))
 
     def scatter(self, array: Any) -> None:
-        """Set the valid cells from an array of the whole domain. Each rank reads only around its own boxes."""
+        """Set the valid cells from an array of the whole domain. Each rank reads only its own part."""
         array, layout = asarray(array), self.layout
         if array.shape != self.shape:
             raise ValueError(f"this field takes an array of shape {self.shape}, not {array.shape}")

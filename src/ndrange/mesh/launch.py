@@ -15,6 +15,7 @@ from ndrange.arrays.constructors import asarray
 from ndrange.backends.device import Device
 from ndrange.compiler.analysis.interior import certain_failure
 from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.frontend.source import is_library
 from ndrange.core.errors import LaunchError
 from ndrange.core.space import Space
 from ndrange.kernel.binding import Binding
@@ -44,6 +45,12 @@ class _PartLaunch(Launch):
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Binding, Call | None]:
         self.vet(kwargs)
         return super().prepare(args, kwargs)
+
+    def is_debugged(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if self.device is None or self.device.kind != "debug" or is_library(kwargs["function"]):
+            return False
+        self.vet(kwargs)
+        return True
 
     def bind(self, **kwargs: Any) -> Binding:
         assert isinstance(self.space, Space)
@@ -239,7 +246,7 @@ class MeshLaunch:
         return self.varied(self.growth, named)
 
     def iterate(self, steps: int, new: Any, old: Any, /, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        """`steps` rounds of (fill `old`'s ghosts; launch; swap the two). Gives `(new, old)`, the result in `old`."""
+        """`steps` rounds of (fill `old`'s ghosts; launch; swap). Gives `(new, old)`: the result is `old`."""
         return stepping.iterate(self, steps, new, old, args, kwargs)
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> MeshLazy:

@@ -113,7 +113,7 @@ class _ExchangingStep:
 
 def _agreed_rhythm(launch: "MeshLaunch", steps: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rhythm:
     plain = Rhythm(1, None, "")
-    if steps < _MIN_STEPS_TO_ANALYSE or max(args[1].ghosts) < 2:
+    if steps < _MIN_STEPS_TO_ANALYSE or max(args[1].ghosts) < 2 or launch.device.kind == "debug":
         return plain
     rhythms = launch.layout.team.together(lambda: choose_rhythm(launch, args, *launch.probe(args, kwargs)))
     return min(rhythms) if len({rhythm.reach for rhythm in rhythms}) == 1 else plain

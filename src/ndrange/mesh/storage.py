@@ -1,4 +1,4 @@
-"""Where the cells of boxes lie in a flat array: in a field's slots, packed end to end, or in one dense box."""
+"""Where the cells of boxes lie in a flat array: in a field's slots, end to end, or in one dense box."""
 
 import math
 from typing import Any, NamedTuple

@@ -129,7 +129,8 @@ def _wall(condition: Any, ndim: int, components: int, dtype: DType) -> Wall:
         return Wall(rule, _given, tuple(values) if values.ndim else values[()])
     if not callable(condition) or isinstance(condition, type):
         raise TypeError(
-            f"a boundary condition is nd.Dirichlet(value), nd.Neumann(value), a function or None, not {condition!r}"
+            "a boundary condition is nd.Dirichlet(value), nd.Neumann(value), a function or None, "
+            f"not {condition!r}"
         )
     signature = inspect.signature(getattr(condition, "python_function", condition))
     for count, evaluate in ((ndim, _of_indices), (ndim + 1, _of_indices_and_mirror)):
@@ -210,7 +211,7 @@ class WallPlan:
 
 
 def _mirrored(end: End, numbers: Ints, reach: Boxes, normal: int, layers: list[tuple[int, int]]) -> Patches:
-    """The parts of `reach` within some layers beyond the walls: their offsets, their images' and their indices."""
+    """The parts of `reach` in some layers beyond the walls: their offsets, their images', their indices."""
     domain = end.layout.domain
     both = reach.taken(np.tile(np.arange(len(reach)), len(layers)))
     first, last = np.repeat(layers, len(reach), axis=0).T

@@ -49,7 +49,8 @@ class Plotfile(Mapping[str, Any]):
         self.domain, self.step = level.domain, level.step
         if self.layout and self.layout.domain != self.domain:
             raise PlotfileError(
-                f"level {self.level} of {self.path} is on {self.domain}, but the layout is on {self.layout.domain}"
+                f"level {self.level} of {self.path} is on {self.domain}, "
+                f"but the layout is on {self.layout.domain}"
             )
         listing = self.path / f"{level.prefix}_H"
         self._folder, self._blocks = listing.parent, format.read_blocks(listing, level, len(self.names))
@@ -95,8 +96,8 @@ class Plotfile(Mapping[str, Any]):
             nbytes = self.domain.size * len(columns) * dtype.itemsize
             if nbytes > registry.device("cpu").memory_size:
                 raise PlotfileError(
-                    f"level {self.level} of {self.path} has {self.domain.shape} cells, too many for one array: "
-                    "read it onto a layout of its boxes"
+                    f"level {self.level} of {self.path} has {self.domain.shape} cells, "
+                    "too many for one array: read it onto a layout of its boxes"
                 )
             cells = self._cells(Boxes.of([self.domain]), columns, dtype, may_lack=dtype.kind in "fc")
             return cells.reshape(*self.domain.shape, *[len(columns)] * bool(components))
