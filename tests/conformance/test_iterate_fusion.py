@@ -1,6 +1,8 @@
 """`iterate` with fused steps, against NumPy's plain loop."""
 
+import gc
 import itertools
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -19,7 +21,7 @@ pytestmark = pytest.mark.many_items
 @pytest.fixture(autouse=True, scope="module")
 def small_jobs_are_fused_too():
     with (
-        mock.patch.object(iteration, "MIN_ITEMS", 0),
+        mock.patch.multiple(iteration, PLANNING_SECONDS=0, LOOKUP_SECONDS=0),
         mock.patch.multiple(skewing, CACHE_BYTES=4096, ROW_ITEMS=16, CALL_ITEMS=32),
     ):
         yield
@@ -184,3 +186,18 @@ def test_an_error_in_a_late_step_is_raised(device, reach):
     with pytest.raises(AssertionError, match="too hot"):
         nd.kernel(body)[2950].on(device).iterate(100, new, old)
         nd.synchronize()
+
+
+def test_a_plan_is_reused_only_for_the_same_call_and_keeps_no_array(device):
+    def body(i, new, old, gain):
+        new[i] = gain * old[i]
+
+    launch = nd.kernel(body)[3000].on(device)
+    new, old = nd.zeros(3000, device=device), nd.full(3000, 1.0, device=device)
+    for gain in (2.0, 2.0, 0.5, 2.0):
+        launch.iterate(6, new, old, gain)
+    assert_same(old, np.full(3000, 2.0**12))
+    reference = weakref.ref(old)
+    del old
+    gc.collect()
+    assert reference() is None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ndrange as nd
-from tests.helpers import View, assert_same, blank, run, small_integers
+from tests.helpers import View, assert_same, blank, check, run, small_integers
 
 pytestmark = pytest.mark.many_items
 
@@ -121,3 +121,18 @@ def test_a_few_long_items(device):
     for row in a[3:]:
         want = 0.5 * want + row
     assert_same(run(device, body, 45, a), want)
+
+
+def test_indirect_reads_in_a_loop_wrap_and_fail_like_any_other(device):
+    def body(i, starts, columns, x):
+        total = 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total = 2 * total + x[columns[k]]
+        return total
+
+    starts, x = np.cumsum([0, 0, 3, 4, 9, 21]), small_integers(20)
+    columns = np.random.default_rng(0).integers(-3, 20, starts[-1])
+    check(device, body, 5, starts, columns, x)
+    columns[30] = 20
+    with pytest.raises(IndexError, match=r"index 20 .* item 4"):
+        run(device, body, 5, starts, columns, x)

@@ -148,6 +148,16 @@ class Binding:
                 )
         self.arrays = [placed for placed in self.arrays if not placed.leaf.travels]
 
+    def fingerprint(self) -> Any:
+        """Equal for two bindings of one trace only if they would make the same launch."""
+        arrays = [(placed.located.geometry.writable, placed.located.stream) for placed in self.arrays]
+        tables = [table.tobytes() for table in (*self.tables.values(), *self.owners)]
+        return self.device, self.space.axes, repr(self.values.values()), *arrays, *tables
+
+    def release(self) -> None:
+        """Let go of the arguments, for a plan that outlives its call."""
+        self.leaves, self.locator = [None] * len(self.leaves), Locator()
+
     def overlaps(self) -> dict[Buffer, frozenset[Buffer]]:
         """For each buffer, the others whose span of bytes meets its own, directly or through a third."""
         spans = []

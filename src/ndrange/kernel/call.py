@@ -74,7 +74,7 @@ class Call:
     def _choose_groups(self) -> None:
         plan, device = self.plan, self.binding.device
         wanted = 1 if device.driver.target.is_cpu else GROUP_SIZE
-        while wanted > 64 and plan.threads < 2 * wanted * device.compute_units and plan.schedule.unroll > 1:
+        while wanted > 64 and plan.threads < 2 * wanted * device.compute_units and plan.schedule.is_sparse:
             wanted //= 2  # spread a few long threads over every compute unit
         size = flat_group_size(wanted, self.kernel_limit, plan.items_per_thread, device.limits)
         self.group_shape = size, 1, 1

@@ -1,8 +1,9 @@
 """Runs several time steps in each pass over memory, where the kernel and the arrays allow it."""
 
 import copy
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ndrange.compiler.analysis.stencil import NotFusable, Recogniser
 from ndrange.compiler.frontend.values import Buffer
@@ -17,6 +18,8 @@ from ndrange.planning.skewing import plan_skewing
 from ndrange.planning.traffic import find_traffic
 
 _WHOLE = 2**62  # a tile larger than any box
+
+Stages = list[Callable[[], None]]
 
 
 class Fusion(ABC):
@@ -38,8 +41,8 @@ class Fusion(ABC):
         self.order = find_traffic(forward.regions, forward.ranges, 1, may_merge=False).order
 
     @abstractmethod
-    def run(self, backward: Analysis, steps: int) -> int:
-        """Take some or all of the steps, and give how many. `backward` has the buffers swapped."""
+    def stages(self, backward: Analysis, steps: int) -> tuple[Stages, int]:
+        """What takes some or all of the steps, and how many. `backward` has the buffers swapped."""
 
 
 def _argument(analysis: Analysis, position: int) -> Placed:
@@ -63,30 +66,30 @@ class CacheFusion(Fusion):
         self.plan = plan_skewing(self.footprint, self.box, self.order, max(item_bytes, 1), self.workers)
         self.depth = self.plan.depth
 
-    def run(self, backward: Analysis, steps: int) -> int:
+    def stages(self, backward: Analysis, steps: int) -> tuple[Stages, int]:
         from ndrange.backends.cpu.skewed import MAX_BLOCK_BYTES, Direction, SkewedRunner
 
-        try:
-            if CacheFusion(backward).footprint != self.footprint:
-                return 0
-        except NotFusable:
-            return 0
+        if CacheFusion(backward).footprint != self.footprint:
+            raise NotFusable("the kernel reads the two buffers differently")
         calls = [self._one_box(analysis) for analysis in (self.forward, backward)]
         directions = [
             Direction(made.binary.handle, made.block(0), made.variant.parameters.offsets) for made in calls
         ]
         if max(len(direction.block) for direction in directions) > MAX_BLOCK_BYTES:
-            return 0
+            raise NotFusable("the kernel has too many arguments")
         pool = self.device.driver.pool  # type: ignore[attr-defined]
         runner = SkewedRunner(pool, self.workers, self.plan, self.footprint, self.box, self.order, directions)
-        done = 0
-        for passes in range(-(-steps // self.depth), 0, -1):
-            depth = (steps - done) // passes
-            if not runner.run(done % 2, depth):
-                for made in calls:
-                    made.deliver()
-            done += depth
-        return steps
+
+        def run() -> None:
+            done = 0
+            for passes in range(-(-steps // self.depth), 0, -1):
+                depth = (steps - done) // passes
+                if not runner.run(done % 2, depth):
+                    for made in calls:
+                        made.deliver()
+                done += depth
+
+        return [run], steps
 
     def _one_box(self, analysis: Analysis) -> Call:
         target, limits = self.device.driver.target, self.device.limits
@@ -122,10 +125,13 @@ class RegisterFusion(Fusion):
     def _schedule(self, most: int) -> MarchingSchedule:
         if self.device.driver.emulated:  # their compilers are very slow on many barriers
             most = min(most, 3)
-        return choose_marching(self.stencil, self.box, self.memory, self.device.limits, most)
+        schedule = choose_marching(self.stencil, self.box, self.memory, self.device.limits, most)
+        if schedule is None:
+            raise NotFusable("no tile that fits the device's registers and local memory would be faster")
+        return schedule
 
     def _passes(self, steps: int) -> Iterator[tuple[Call, int]]:
-        """Calls, and how often to make each. An even depth moves the result to the other buffer, so it goes in pairs."""
+        """Calls, and how often to make each. An even depth ends in the wrong buffer, so it goes in pairs."""
         most = steps
         while most > 1:
             try:
@@ -144,17 +150,18 @@ class RegisterFusion(Fusion):
                     steps -= count * schedule.depth
             most = min(steps, schedule.depth - 1)
 
-    def run(self, backward: Analysis, steps: int) -> int:
+    def stages(self, backward: Analysis, steps: int) -> tuple[Stages, int]:
         buffers, done = (self.old.located.pointer, self.new.located.pointer), 0
+        stages: Stages = []
         for made, count in self._passes(steps):
             depth, turns = made.plan.schedule.depth, [made, copy.copy(made)]
             for turn, each in enumerate(turns):
                 level = done + turn * depth
                 roles = {"source": done + turn, "target": done + turn + 1, "even": level, "odd": level + 1}
                 each.values = each.values | {(name, 0): buffers[parity % 2] for name, parity in roles.items()}
-            alternate(turns, count)
+            stages.append(functools.partial(alternate, turns, count))
             done += count * depth
-        return done
+        return stages, done
 
 
 def plan_fusion(forward: Analysis) -> Fusion:

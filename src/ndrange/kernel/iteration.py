@@ -1,17 +1,22 @@
 """Time stepping: fused where possible, else in a native loop, and in Python where that is quickest."""
 
 import contextlib
+import functools
 import operator
 from typing import Any
 
+from ndrange.backends import foreign
 from ndrange.compiler.analysis.stencil import NotFusable
+from ndrange.core import settings
 from ndrange.core.space import Space
 from ndrange.kernel.alternation import alternate
 from ndrange.kernel.call import Call, observers
-from ndrange.kernel.fusion import plan_fusion
+from ndrange.kernel.fusion import Stages, plan_fusion
 
-MIN_ITEMS = 1 << 23  # over all steps; less is done before planning would be
-_LAUNCH_ITEMS = 1 << 12  # what one launch from Python is counted as
+# Estimated seconds of a job, below which planning, or even looking up an earlier plan, would not be repaid.
+PLANNING_SECONDS = 10e-3
+LOOKUP_SECONDS = 0.5e-3
+_MAX_PLANS = 8  # for one trace
 
 
 def iterate(
@@ -21,24 +26,47 @@ def iterate(
     if steps < 0:
         raise ValueError(f"the number of steps cannot be negative ({steps})")
     turns = (new, old, *args), (old, new, *args)
-    size = launch.space.size if isinstance(launch.space, Space) else 1
-    is_long = (
-        steps > 2 and steps * (size + _LAUNCH_ITEMS) >= MIN_ITEMS and not launch.is_debugged(turns[0], kwargs)
+    stages = (
+        _find_plan(launch, steps, turns, kwargs) if steps > 2 and isinstance(launch.space, Space) else None
     )
-    calls = [launch.prepare(operands, kwargs)[1] for operands in turns] if is_long else [None]
-    if all(made and made.binding.special.trace.results is None for made in calls):
-        _run_planned(calls, steps)
-    else:
-        for step in range(steps):
-            launch(*turns[step % 2], **kwargs)
+    for stage in stages or ():
+        stage()
+    for step in range(0 if stages else steps):
+        launch(*turns[step % 2], **kwargs)
     return (old, new) if steps % 2 else (new, old)
 
 
-def _run_planned(calls: list[Call], steps: int) -> None:
+def _find_plan(launch: Any, steps: int, turns: Any, kwargs: dict[str, Any]) -> Stages | None:
+    is_on_host, size = foreign.family_of(turns[0][0]) is foreign.NUMPY, launch.space.size
+    seconds = steps * (0.4e-6 + 0.3e-9 * size if is_on_host else 4e-6 + 4e-12 * size)
+    if not size or seconds < LOOKUP_SECONDS or launch.is_debugged(turns[0], kwargs):
+        return None
+    binding = launch._bind(launch.space, turns[0], kwargs)
+    if binding.special.trace.results is not None or any(
+        type(p.located) is foreign.Borrowed for p in binding.arrays
+    ):
+        return None
+    plans = binding.special.iterations
+    key = steps, bool(observers), settings.optimising(), binding.fingerprint()
+    stages = plans.get(key)
+    if stages is None and (seconds >= PLANNING_SECONDS or key in plans):
+        stages = _plan([Call(binding), launch.prepare(turns[1], kwargs)[1]], steps)
+    if len(plans) >= _MAX_PLANS and key not in plans:
+        plans.clear()
+    plans[key] = stages
+    return stages
+
+
+def _plan(calls: list[Call], steps: int) -> Stages:
     for made in calls:
         made.arm()
+    stages: Stages = []
     done = 0
     if not (observers and calls[0].binding.device.driver.on_host):  # a profile cannot see space-time tiles
         with contextlib.suppress(NotFusable):
-            done = plan_fusion(calls[0].analysis).run(calls[1].analysis, steps)
-    alternate(calls[::-1] if done % 2 else calls, steps - done)
+            stages, done = plan_fusion(calls[0].analysis).stages(calls[1].analysis, steps)
+    if done < steps:
+        stages.append(functools.partial(alternate, calls[::-1] if done % 2 else calls, steps - done))
+    for made in calls:
+        made.binding.release()
+    return stages

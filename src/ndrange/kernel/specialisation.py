@@ -48,6 +48,7 @@ class Specialisation:
         self.inputs = trace.leaves[: len(trace.leaves) - len(trace.result_dtypes)]
         self.used = {node.attr[0] for node in floating(trace.body, "param")}  # leaves, by position
         self.last_integers: dict[Any, int] = {}  # that a recorded plan depended on
+        self.iterations: dict[Any, Any] = {}  # plans of `iterate`
         self.variants: dict[Any, Any] = {}
         self._read = self.generate(tuple(leaf.variable for leaf in self.inputs))
 

@@ -42,8 +42,8 @@ class Memory(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def choose_marching(
     stencil: Stencil, box: Box, memory: Memory, limits: Limits, most: int
-) -> MarchingSchedule:
-    """The schedule of at most `most` steps with the least estimated time per step."""
+) -> MarchingSchedule | None:
+    """The schedule of at most `most` steps with the least estimated time, if that beats single steps."""
     order, span = memory.order, memory.span
     if box.ndim > 3 or max(map(abs, box.lo + box.hi)) > 2**30:
         raise NotFusable("the space has more than 3 axes, or indices past 2**30")
@@ -52,7 +52,8 @@ def choose_marching(
     bits = 32 if span < MAX_32_BIT else 64
     arithmetic = sum(node.op in PURE and node.type.kind == "f" for node in stencil.body.all)
     arithmetic += 20 * sum(node.op in ("math", "div") for node in stencil.body.all)
-    best, least = None, _cost(stencil, arithmetic / 2, box, 1, 1.0)  # a single step overlaps the two
+    # A single step overlaps its arithmetic with its traffic, and the estimate is rough.
+    best, least = None, 0.9 * _cost(stencil, arithmetic / 4, box, 1, 1.0)
     for depth, (threads, cells) in itertools.product(DEPTHS[box.ndim], TILES[box.ndim]):
         copies = depth * math.prod(cells) * (arithmetic + 4 * len(stencil.reads))
         unroll = 2 * skew + 1 if skew and copies * (2 * skew + 2) < _MAX_OPERATIONS // 2 else 0
@@ -70,7 +71,7 @@ def choose_marching(
             if cost < 0.97 * least:
                 best, least = schedule, cost
     if best is None:
-        raise NotFusable("no tile that fits the device's registers and local memory would be faster")
+        return None
     return best._replace(resident=max(_UNIT_REGISTERS // best.hardware[0] // _registers(best), 1))
 
 

@@ -23,7 +23,7 @@ _MAX_TILE_OPERATIONS = 4000
 _MASKED_LANES = 4
 _MAX_BINS_BYTES = 24 << 10
 _FULL_UNIT = 512  # threads
-_LATENCY_UNROLL = 32
+_LONG_LOOP = 256
 
 
 def plan_threads(
@@ -41,7 +41,7 @@ def plan_threads(
     tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
     if optimise and box.size >= MIN_ITEMS_FOR_TILES and body.is_straight:
         tile, origin[axis], phases, interleaved = _tile(body, traffic, ranges)
-    elif optimise and box.size >= MIN_ITEMS_FOR_TILES and _may_run_masked(body, box.shape[axis]):
+    elif optimise and box.size >= MIN_ITEMS_FOR_TILES and _may_run_masked(body, traffic):
         tile[axis], interleaved = _MASKED_LANES, True
     if math.prod(tile) > limits.max_items_per_launch:
         tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
@@ -77,23 +77,26 @@ def plan_threads(
         ragged or origin != list(box.lo),
         phases,
         bits,
-        _LATENCY_UNROLL if is_sparse else 1,
+        optimise and "for" in body.ops,
+        is_sparse,
         tuple(bins),
     )
     return Plan(schedule, values, threads, math.prod(tile), bits)
 
 
-def _may_run_masked(body: Body, extent: int) -> bool:
+def _may_run_masked(body: Body, traffic: Traffic) -> bool:
     """A light body with branches still gains from having several items' loads in flight."""
     is_light = len(body.all) <= 150 and not body.ops & {"for", "loop", "math"} and body.may_run_in_lock_step
     is_global = all(node.args[0].type is GLOBAL for node in body.all if node.op in MEMORY)
-    return is_light and is_global and extent >= 8 * _MASKED_LANES * INTERLEAVE
+    axis = traffic.order[-1]
+    is_dense = all(abs(stream.slopes[axis]) <= WIDEST_ACCESS for stream in traffic.streams)
+    return is_light and is_global and is_dense and traffic.box.shape[axis] >= 8 * _MASKED_LANES * INTERLEAVE
 
 
 def _has_long_loop(body: Body, ranges: Ranges) -> bool:
     loops = [node for node in body.all if node.op == "for" and len(node.blocks[0]) <= 12]
     return any(
-        ranges.of(loop.args[1]).minus(ranges.of(loop.args[0])).over(ranges.box)[0] >= 8 * _LATENCY_UNROLL
+        ranges.of(loop.args[1]).minus(ranges.of(loop.args[0])).over(ranges.box)[0] >= _LONG_LOOP
         for loop in loops
     )
 
@@ -144,8 +147,8 @@ def _tile(
     # A thread that takes several rows uses whole sectors of a transposed array, or merges its updates.
     updated = (s for s in traffic.streams if s.access.op == "update")
     merging = next((a for s in updated for a in rows if not s.step(a)), None)
-    if (deep := merging if crossing is None else crossing) is not None and not reused:
-        tile[deep] = max(min(16, budget // tile[axis]), 1)
+    if (deep := merging if crossing is None else crossing) is not None:
+        tile[deep] = max(min(8 if reused else 16, budget * tile[deep] // math.prod(tile)), 1)
     if phases or reused or lanes == 1 or deep is not None:
         return tile, start, phases, False
     # Unaligned: keep as many bytes in flight through several narrow accesses.

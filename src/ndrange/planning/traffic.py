@@ -1,6 +1,6 @@
 """How a launch's accesses move through memory, and the order of axes that follows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndrange.compiler.analysis.body import AXES, Body, element_type
 from ndrange.compiler.analysis.interior import MIN_ITEMS_FOR_RIM, Regions
@@ -33,7 +33,7 @@ class Traffic(NamedTuple):
     interior: Box
 
     def crossing_axis(self) -> int | None:
-        """An axis along which an access is adjacent, when the fastest axis takes it to a new line each time."""
+        """An axis along which an access is adjacent, if the fastest axis takes it from line to line."""
         *outer, fastest = self.order
         crossing = (s for s in self.streams if abs(s.slopes[fastest]) >= _LINE and not s.tangled)
         return next(
@@ -68,9 +68,17 @@ def _distance(streams: list[Stream], axis: int) -> int:
 
 
 def _cost(streams: list[Stream], axis: int, extent: int, lanes: int) -> float:
-    """Bytes moved per item if `axis` is the fastest, counting idle lanes."""
-    moved = sum(stream.step(axis) * (1.5 if stream.access.op in WRITES else 1) for stream in streams)
-    return (moved + 8 * len(streams) + 1) * (max(extent, lanes) / extent if extent > 1 else 2 * _LINE)
+    """Bytes moved per item if `axis` is the fastest, counting idle lanes. A stencil's reads share lines."""
+    moved: dict[Any, float] = {}
+    for stream in streams:
+        access, step = stream.access, stream.step(axis)
+        if lanes == 1 and not step and any(stream.slopes) and access.op in ("update", "atomic"):
+            step = _LINE  # neighbouring GPU threads would queue for one element
+        key = access.attr.buffers, access.op, stream.slopes
+        moved[key] = max(moved.get(key, 0), step * (2.5 if access.op in WRITES else 1))
+    return (sum(moved.values()) + 8 * len(moved) + 1) * (
+        max(extent, lanes) / extent if extent > 1 else 2 * _LINE
+    )
 
 
 def _may_merge(body: Body) -> bool:

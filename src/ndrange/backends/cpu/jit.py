@@ -24,7 +24,7 @@ _VECTOR_FUNCTIONS = {
     " sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh",
     2: "pow atan2 hypot",
 }
-_HUGE_LINES = 10**9
+_HUGE_LINES = 10_000
 _loaded: dict[tuple[str, bool], Any] = {}
 
 
@@ -72,7 +72,7 @@ def _linker() -> Any:
 def _object_code(source: str, optimise: bool) -> bytes:
     # LLVM's full passes take more than linear time, so a huge function gets only the essential ones.
     is_huge = source.count("\n") > _HUGE_LINES
-    machine = _machine(optimise and not is_huge)
+    machine = _machine(optimise)
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     if optimise:

@@ -75,7 +75,6 @@ class Lowering:
     given: Mapping[Node, Node] = field(default_factory=dict)  # stand-ins for floating values
     totals: dict[Any, Total] = field(default_factory=dict)
     exclusive: frozenset[Any] = frozenset()  # buffers that only this thread updates
-    unroll: int = 1  # copies of each innermost loop's body
 
     def find_totals(self, body: Body) -> None:
         for buffer, updates in body.updates.items():
@@ -239,18 +238,6 @@ class _Lowerer(Rewriter):
 
     def on_subscript(self, node: Node) -> Node:
         return wrap_subscript(self.b, node, self.args(node))[0]
-
-    def on_for(self, node: Node) -> None:
-        b, copies, (start, stop) = self.b, self.lowering.unroll, self.args(node)
-        if copies > 1 and node.attr == 1 and not any(inner.blocks for inner in node.blocks[0]):
-            rest = b.sub(stop, b.op("and", b.max(b.sub(stop, start), 0), copies - 1))
-            with b.count(start, rest, copies) as first:
-                for copy in range(copies):
-                    self.values[node] = b.add(first, copy)
-                    self.run(node.blocks[0])
-            start = b.max(start, rest)
-        with b.count(start, stop, node.attr) as self.values[node]:
-            self.run(node.blocks[0])
 
     def on_within(self, node: Node) -> Node:
         return self.value(node.args[0])

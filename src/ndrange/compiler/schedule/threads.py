@@ -16,6 +16,7 @@ from ndrange.compiler.passes.bins import Bins
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.lower import Lowering, Total, combine
 from ndrange.compiler.passes.scalarise import Coalescer, Scalariser
+from ndrange.compiler.passes.unroll import unroll
 from ndrange.compiler.passes.widen import Linear, extract, widen
 from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
@@ -37,7 +38,8 @@ class ThreadSchedule(NamedTuple):
     ragged: bool  # some tiles are not wholly inside the interior
     phases: tuple[tuple[int, int], ...]  # the alignment of each of the body's addresses
     index_bits: int
-    unroll: int = 1  # of innermost loops, when there are too few threads to hide the latency of memory
+    unrolls: bool = False
+    is_sparse: bool = False  # too few threads to hide the latency of memory, so loops are unrolled far
     bins: tuple[Bins, ...] = ()
 
     def build(self, general: Body, inner: Body, sharing: Sharing, target: Target) -> Program:
@@ -50,7 +52,9 @@ class _Builder:
         self.general, self.inner = general, inner
         self.lowering = Lowering(sharing, I32 if schedule.index_bits == 32 else I64)
         self.lowering.find_totals(general)
-        self.lowering.unroll = schedule.unroll
+        if schedule.unrolls:
+            unrolled = {body: unroll(body, schedule.is_sparse) for body in {general, inner}}
+            self.general, self.inner = unrolled[general], unrolled[inner]
         self.type = number_type("u", schedule.index_bits // 8)
         self.axis = schedule.digits[0]
         self.trees: dict[Type, Node] = {}
@@ -88,7 +92,13 @@ class _Builder:
         finisher.run(epilogue.block.nodes)
         sharing = self.lowering.sharing
         unaliased = frozenset((buffer.leaf, 0) for buffer in sharing.alone | sharing.constant)
-        return Program(remove_dead_code(b.block.nodes), messages=list(finisher.messages), unaliased=unaliased)
+        program = Program(
+            remove_dead_code(b.block.nodes), messages=list(finisher.messages), unaliased=unaliased
+        )
+        if self.schedule.is_sparse and target.dialect == "cuda":
+            # There the size is only a bound, and asking for few groups frees registers for loads in flight.
+            program.group_size, program.resident_groups = GROUP_SIZE, 1
+        return program
 
     def _narrow(self, name: str, axis: int = 0) -> Node:
         return param(name, axis, self.type)

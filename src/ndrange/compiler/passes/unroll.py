@@ -1,0 +1,85 @@
+"""Unrolls loops that only read, so that a GPU thread has several iterations' loads in flight at once.
+
+A check would stop later loads from starting. The unrolled loop therefore only notes a subscript that is
+out of range, reads element 0 in its place, and leaves that batch and the rest to the original loop.
+"""
+
+from typing import Any
+
+from ndrange.compiler.analysis.body import Body
+from ndrange.compiler.ir.builder import Builder
+from ndrange.compiler.ir.nodes import PURE, Node, Var, const
+from ndrange.compiler.ir.rewrite import Rewriter, remove_dead_code
+from ndrange.compiler.ir.types import BOOL, GLOBAL, U64
+
+_CHECKED_COPIES, _FAR_COPIES = 4, 32
+_MAX_OPERATIONS = 400  # of the unrolled body
+
+
+def unroll(body: Body, is_far: bool) -> Body:
+    b = Builder()
+    _Unroller(b, is_far).run(body.nodes)
+    return Body(remove_dead_code(b.block.nodes))
+
+
+class _Batch(Rewriter):
+    """Iterations whose assignments are held back."""
+
+    def __init__(self, b: Builder) -> None:
+        super().__init__(b)
+        self.assigned: dict[Var, Node] = {}
+        self.in_range = const(True, BOOL)
+
+    def on_get(self, node: Node) -> Any:
+        return self.assigned.get(node.attr) or self.b.get(node.attr)
+
+    def on_set(self, node: Node) -> None:
+        self.assigned[node.attr] = self.value(node.args[0])
+
+    def on_subscript(self, node: Node) -> Node:
+        b, (position, extent) = self.b, self.args(node)[:2]
+        in_range = b.op("lt", b.cast(position, U64), b.cast(extent, U64))
+        self.in_range = b.all(self.in_range, in_range)
+        return b.select(in_range, position, 0)
+
+
+class _Unroller(Rewriter):
+    def __init__(self, b: Builder, is_far: bool) -> None:
+        super().__init__(b)
+        self.is_far = is_far
+
+    def on_for(self, node: Node) -> None:
+        block, (start, stop) = node.blocks[0], self.args(node)
+        extents = {inner.args[1]: None for inner in block if inner.op == "subscript"}
+        copies = _CHECKED_COPIES if extents else _FAR_COPIES if self.is_far else 1
+        loads = [inner for inner in block if inner.op == "load"]
+        only_reads = all(inner.op in (*PURE, "get", "set", "load", "subscript") for inner in block)
+        is_simple = only_reads and all(load.args[0].type is GLOBAL and load.attr.checked for load in loads)
+        is_small = copies * len(block) <= _MAX_OPERATIONS
+        if (
+            copies > 1
+            and is_simple
+            and is_small
+            and node.attr == 1
+            and extents.keys().isdisjoint((node, *block))
+        ):
+            position = self.b.variable(start)
+            with self.b.when(self.b.all(*(self.b.op("lt", 0, self.value(extent)) for extent in extents))):
+                self._batches(node, copies, position, stop)
+            start = self.b.get(position)
+        with self.b.count(start, stop, node.attr) as self.values[node]:
+            self.run(block)
+
+    def _batches(self, loop: Node, copies: int, position: Var, stop: Node) -> None:
+        b = self.b
+        with b.scope() as done, b.loop(rolled=True):
+            first, batch = b.get(position), _Batch(b)
+            with b.when(b.op("or", b.op("le", stop, first), b.op("lt", b.sub(stop, first), copies))):
+                b.exit(done)
+            for copy in range(copies):
+                batch.values = self.values | {loop: b.add(first, copy)}
+                batch.run(loop.blocks[0])
+            with b.when(b.op("not", batch.in_range)):
+                b.exit(done)
+            for var, value in (*batch.assigned.items(), (position, b.add(first, copies))):
+                b.set(var, value)
