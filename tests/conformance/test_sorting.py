@@ -57,6 +57,7 @@ def test_every_type_sorts_as_numpy_does(device, dtype):
         check(device, awkward(166, dtype), functions=["argsort"])
 
 
+@pytest.mark.many_items
 def test_radix_sort_keeps_the_bits_and_order_of_zeros_and_nans(device):
     host = awkward(RADIX, "float32")
     keys, positions = nd.sort_by_key(
@@ -116,6 +117,8 @@ def test_mostly_nans_on_the_cpu(share):
     ids=str,
 )
 def test_under_tight_limits(device, limits):
+    if device.is_restricted:
+        pytest.skip("the unrestricted device covers it")
     check(device.restricted(**limits), awkward(RADIX, "int8"), functions=["argsort"])
 
 
@@ -233,7 +236,20 @@ def test_more_than_2_to_the_32_keys(device):
     assert len(order) == n
     assert not nd.to_numpy(count_faults[2**20].on(device)(keys, order, 2**20)).any()
     del order
-    counts, _ = nd.histogram(nd.sort(keys, device=device), 2, (0, 1000), device=device)
+    keys = nd.sort(keys, device=device)
+    counts, _ = nd.histogram(keys, 2, (0, 1000), device=device)
     assert nd.to_numpy(counts).tolist() == [n, 0]
-    starts = nd.searchsorted(nd.sort(keys, device=device), [0, 250, 251], device=device)
+    starts = nd.searchsorted(keys, [0, 250, 251], device=device)
     assert nd.to_numpy(starts).tolist() == [0, n - n // 251, n]
+
+
+def test_foreign_arrays_on_a_side_stream(device):
+    if not device.name.startswith("cuda"):
+        pytest.skip("needs CUDA")
+    cp = pytest.importorskip("cupy")
+    host = awkward(300_001, "int8")
+    with cp.cuda.Stream(non_blocking=True):
+        x = cp.asarray(host)
+        order = nd.argsort(x, device=device)
+        x.data.memset_async(0, x.nbytes)  # it must wait for the sort
+    assert_bits(order, np.argsort(host, stable=True))

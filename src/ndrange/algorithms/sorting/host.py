@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ndrange.algorithms.selection import copy_if
 from ndrange.algorithms.sorting.order import ordinal
 from ndrange.backends.device import Device
 from ndrange.kernel.kernel import kernel
@@ -116,7 +117,10 @@ def _by_rows(work: Callable[[Keys, Keys], None], keys: Keys, out: Keys, length: 
     """`work(keys, out)` on blocks of whole rows."""
     rows, threads = len(keys) // length, _threads_for(len(keys), device)
     source, target = keys.reshape(rows, length), out.reshape(rows, length)
-    step = ceil_div(rows, threads * _CHUNKS_PER_THREAD) if threads > 1 else rows
+    if threads == 1:
+        work(source, target)
+        return out
+    step = ceil_div(rows, threads * _CHUNKS_PER_THREAD)
     _in_threads(
         lambda k: work(source[k : k + step], target[k : k + step]), range(0, rows, step), threads, device
     )
@@ -126,31 +130,33 @@ def _by_rows(work: Callable[[Keys, Keys], None], keys: Keys, out: Keys, length: 
 def _sort_rows(keys: Keys, out: Keys) -> None:
     out[...] = keys
     out.sort(stable=keys.itemsize == 1)  # for bytes, the stable kind is the fast one
+    if keys.dtype.kind == "f":
+        if np.isnan(out[:, -1]).any():
+            out[np.isnan(out)] = keys[np.isnan(keys)]
+        if int(keys.view(f"i{keys.itemsize}").min()) == -(1 << 8 * keys.itemsize - 1):  # the bits of -0.0
+            out[out == 0] = keys[keys == 0]
+
+
+def _sort_long_row(keys: Keys, threads: int, device: Device) -> Keys:
+    out = _sample_sort(keys, threads, device)
+    if keys.dtype.kind == "f":
+        for value, is_like in ((0.0, lambda key: key == 0), (np.nan, lambda key: key != key)):
+            first, end = (out.searchsorted(out.dtype.type(value), side) for side in ("left", "right"))
+            if first < end:
+                out[first:end] = copy_if(keys, is_like, device=device)
+    return out
 
 
 def sort(keys: Keys, length: int, device: Device) -> Keys:
     """Sort each `length` real keys."""
-    threads = _threads_for(len(keys), device)
     if length == len(keys) >= _PIECE:
         if _is_in_order(keys):
             return keys.copy()
         if keys.itemsize == 1 or keys.dtype == np.float16:
             return _counting_sort(keys, keys, device)
-    if threads == 1:
-        out = np.empty(len(keys), keys.dtype)
-        _sort_rows(keys.reshape(-1, length), out.reshape(-1, length))
-    elif length == len(keys):
-        out = _sample_sort(keys, threads, device)
-    else:
-        out = _by_rows(_sort_rows, keys, np.empty(len(keys), keys.dtype), length, device)
-    if keys.dtype.kind == "f":
-        if np.isnan(out[length - 1 :: length]).any():
-            out[np.isnan(out)] = keys[np.isnan(keys)]
-        has_zeros = length < len(keys) or out[min(out.searchsorted(out.dtype.type(0)), length - 1)] == 0
-        # As an integer, -0.0 is the least of all.
-        if has_zeros and int(keys.view(f"i{keys.itemsize}").min()) == -(1 << 8 * keys.itemsize - 1):
-            out[out == 0] = keys[keys == 0]
-    return out
+        if (threads := _threads_for(length, device)) > 1:
+            return _sort_long_row(keys, threads, device)
+    return _by_rows(_sort_rows, keys, np.empty(len(keys), keys.dtype), length, device)
 
 
 @kernel

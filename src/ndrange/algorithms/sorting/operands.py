@@ -28,8 +28,8 @@ class Operands:
     def stored(self, x: Any, name: str) -> Any:
         """An array, or a tuple of them. Arrays stay where they are; lists and scalars go to the device."""
         if isinstance(x, tuple) and type(x) is not Lazy:
-            if not x:
-                raise ValueError(f"`{name}` is an empty tuple")
+            if all(map(np.isscalar, x)):
+                return self.stored(list(x), name)
             members = [self.stored(member, name) for member in x]
             return tuple(members) if type(x) is tuple else type(x)(*members)
         if isinstance(x, list | range | int | float | complex | np.generic):

@@ -22,7 +22,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, device: Where = None) ->
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
     operands = Operands(device)
-    keys, queries = operands.stored(a, "a"), operands.stored(list(v) if _holds_numbers(v) else v, "v")
+    keys, queries = operands.stored(a, "a"), operands.stored(v, "v")
     for name, array in (("a", keys), ("v", queries)):
         if isinstance(array, tuple) or array.dtype.names is not None:
             raise TypeError(f"`{name}` must hold numbers, not tuples or records")
@@ -38,7 +38,3 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, device: Where = None) ->
     )
     out = operands.finish(out)
     return out if queries.ndim == 1 else out.reshape(queries.shape) if queries.ndim else out[0]
-
-
-def _holds_numbers(v: Any) -> bool:
-    return type(v) is tuple and all(map(np.isscalar, v))
