@@ -233,3 +233,20 @@ def test_shared_updates_of_a_lazy_kernel_stay_atomic(device):
     arrays = [nd.zeros(shape, np.int32, device=device) for shape in ((300, 200), 300, 200)]
     assert nd.sum(tally[300, 200].lazy(*arrays)) == 60_000
     assert [set(nd.to_numpy(array).flat) for array in arrays] == [{1}, {200}, {300}]
+
+
+def test_items_with_loops_of_their_own(device):
+    @nd.kernel
+    def collatz_steps(n):
+        steps = 0
+        while n > 1:
+            n, steps = 3 * n + 1 if n % 2 else n // 2, steps + 1
+        return steps
+
+    steps, lazy = (
+        np.array([collatz_steps.python_function(n) for n in range(700)]),
+        collatz_steps[700].on(device),
+    )
+    same(nd.argmax(lazy.lazy()), steps.argmax())
+    np.testing.assert_array_equal(nd.to_numpy(nd.inclusive_scan(lazy.lazy())), steps.cumsum())
+    assert nd.sum(collatz_steps[0].on(device).lazy()) == 0

@@ -131,3 +131,10 @@ def test_bad_input_is_refused(device):
         with pytest.raises(error, match=words):
             call()
     assert not nd.to_numpy(x).any()
+
+
+@pytest.mark.parametrize("n", [1000, 6400])
+def test_nothing_is_written_past_the_end(device, n):
+    whole = nd.full(n + 2000, 1, np.int32, device=device)
+    nd.exclusive_scan(whole[:n], out=whole[:n])
+    assert_same(whole[n:], np.ones(2000, np.int32))

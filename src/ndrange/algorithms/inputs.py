@@ -10,11 +10,12 @@ import numpy as np
 
 from ndrange.algorithms.elements import each
 from ndrange.algorithms.reading import Computed, Grid, Mapped, Reader
-from ndrange.algorithms.tuning import Work
+from ndrange.algorithms.tuning import HEAVY_OPERATIONS, Work
 from ndrange.arrays.array import Array
 from ndrange.backends import foreign, registry
 from ndrange.backends.allocation import new_array
 from ndrange.backends.device import Device
+from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.frontend import kinds
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
 from ndrange.core.memory import Geometry
@@ -86,7 +87,8 @@ def unpack(x: Any) -> tuple[Any, Any]:
 
 def _leaves(x: Any) -> Iterator[Any]:
     if type(x) is Mapped or (isinstance(x, tuple) and type(x) is not Lazy and x):
-        for member in x.inputs if type(x) is Mapped else x:
+        members: Any = x.inputs if type(x) is Mapped else x
+        for member in members:
             yield from _leaves(member)
     elif hasattr(type(x), "reduce_across"):
         raise TypeError(
@@ -106,16 +108,24 @@ def flat(tree: Any) -> list[Any]:
     return [leaf for member in tree for leaf in flat(member)] if isinstance(tree, tuple) else [tree]
 
 
-def bind(function: FunctionType, space: Space, args: Any, kwargs: Any, device: Device | None) -> Binding:
+def bind(function: Any, space: Space, args: Any, kwargs: Any, device: Device | None) -> Binding:
     """Trace a kernel without compiling it, to learn its types and arrays."""
     locator = Locator()
     special, leaves = traces_of(function).find(function, space.form, args, kwargs, locator)
     return Binding(special, leaves, locator, space, device)
 
 
+def _probe(kernel: Kernel, device: Device, *args: Any) -> Binding:
+    return bind(kernel.python_function, Space((range(1),)), args, {}, device)
+
+
+def _weight(body: Body) -> float:
+    return sum(20 if node.op == "math" else 1 for node in body.all)
+
+
 def result_types(probe: Kernel, device: Device, *args: Any) -> Any:
     """The dtypes that a kernel with one index would return, nested as its result is."""
-    return bind(probe.python_function, Space((range(1),)), args, {}, device).special.trace.results
+    return _probe(probe, device, *args).special.trace.results
 
 
 @kernel
@@ -173,11 +183,14 @@ class Source:
             "is_aligned": is_dense and self.are_aligned(arrays),
             "may_store": may_store,
         }
+        self.element: Any
         if foreign.family_of(tree):
-            self.element = geometries[0].dtype
+            self.element, operations = geometries[0].dtype, 0.0
         else:
-            probing = constants(element=None, **options)
-            self.element = result_types(_element, self.device, probing, self.extents, tree)
+            args = constants(element=None, **options), self.extents, tree
+            special = _probe(_element, self.device, *args).special
+            self.element = special.trace.results
+            operations = math.inf if special.body.ops & {"for", "loop"} else _weight(special.body)
             if self.element is None:
                 raise TypeError("the function given to nd.map returns nothing")
         self.layout = constants(element=self.element, **options)
@@ -188,6 +201,7 @@ class Source:
             min((geometry.dtype.itemsize or 1 for geometry in read), default=4),
             max(sum(dtype.itemsize for dtype in flat(self.element)), 1),
             is_dense and not lazies,
+            operations > HEAVY_OPERATIONS,
         )
 
     def are_aligned(self, arrays: list[foreign.Located]) -> bool:
@@ -207,8 +221,7 @@ class Source:
 
     def arrays_read(self, tree: Any) -> list[foreign.Located]:
         """With those that lazy values reach through arguments, closures and globals."""
-        args = self.layout, self.extents, tree
-        binding = bind(_element.python_function, Space((range(1),)), args, {}, self.device)
+        binding = _probe(_element, self.device, self.layout, self.extents, tree)
         return [array.located for array in binding.arrays]
 
     def stored(self, tree: Any) -> Any:

@@ -40,9 +40,9 @@ def _accumulate(fold: Any, partial: Any, read: Any, like: Any, start: int, stop:
     for k in range(steps):
         positions = runs_from(start + k * step + me * shape.run, items * shape.run, shape)
         partial = fold.merge(partial, fold.of(read(positions, shape.run), positions))
-    rest = start + steps * step
-    for k in range((stop - rest + items * _TAIL_ROWS - 1) // (items * _TAIL_ROWS)):
-        positions = tuple(rest + (k * _TAIL_ROWS + row) * items + me for row in range(_TAIL_ROWS))
+    rest, rows = start + steps * step, min(shape.rows, _TAIL_ROWS)
+    for k in range((stop - rest + items * rows - 1) // (items * rows)):
+        positions = tuple(rest + (k * rows + row) * items + me for row in range(rows))
         values = tuple(read((at,), 1)[0] if at < stop else fold.neutral(like) for at in positions)
         partial = fold.merge(partial, fold.of(values, positions))
     return partial

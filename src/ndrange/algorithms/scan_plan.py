@@ -21,7 +21,6 @@ class ScanPlan:
         source: Source,
         inputs: tuple[Any, ...],
         is_sum: bool = False,
-        is_staged: bool = False,
         needs_totals: bool = False,
         **options: Any,
     ) -> None:
@@ -31,7 +30,7 @@ class ScanPlan:
         term_bytes = sum(dtype.itemsize for dtype in term)
         work = source.work._replace(value_bytes=max(source.work.value_bytes, term_bytes))
         may_look_back = tuning.may_look_back(work) and not needs_totals
-        self.shape = shape = tuning.scan(work, may_look_back, is_staged)
+        self.shape = shape = tuning.scan(work, may_look_back)
         self.ragged = tuning.ragged_scan(work)
         first = tuning.unordered_fold(work) if is_sum else tuning.ordered_fold(work)
         self.length, self.chunks = tuning.chunks(work, max(shape.step, first.step), "scan")

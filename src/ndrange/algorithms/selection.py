@@ -170,7 +170,6 @@ class _Selection:
                 source,
                 (unpack(x)[0], *operands),
                 is_sum=task is not _ReduceByKey,
-                is_staged=task is not _ReduceByKey,
                 needs_totals=self.keeps_all or self.counts_first,
                 counter=np.int32 if source.size < 2**31 else np.int64,
                 overwrites=device.driver.on_host,

@@ -34,15 +34,19 @@ class Work(NamedTuple):
     itemsize: int  # of the narrowest array read
     value_bytes: int  # of one element, with all its members
     is_dense: bool  # arrays without gaps, and no lazy kernel
+    is_heavy: (
+        bool  # an element takes longer to compute than to load, so threads matter and unrolling does not
+    )
 
 
 GROUP_ITEMS = 256
+HEAVY_OPERATIONS = 160
 FOLD_BYTES = 64  # that an item has in flight
 LOOK_BACK_WINDOWS = 8  # sub-groups' worth of tiles that a look-back can pass
 PREFETCH_AHEAD = 1 << 20  # bytes from a tile to the one that it prefetches
 PREFETCH_BYTES = 64  # that one request brings
-SMALL_SCAN = 1 << 20  # below this, big tiles leave most of a GPU idle, and only take longer to compile
-MOST_CHUNKS = {"host": 256, "fold": 4096, "scan": 2048}
+SMALL_SCAN = 1 << 17  # below this, big tiles leave most of a GPU idle, and only take longer to compile
+MOST_CHUNKS = {"host": 256, "fold": 4096, "uneven fold": 16384, "scan": 4096}
 _HOST_CHUNK_BYTES = 128 << 10
 _DEVICE_CHUNKS = {"fold": 8192, "scan": 2048}  # the fewest elements
 
@@ -57,33 +61,38 @@ def _run(work: Work) -> int:
 
 def unordered_fold(work: Work) -> Shape:
     if work.device.driver.on_host:  # the items are the lanes of a vector
-        return Shape(work.device.driver.target.vector_bytes // min(work.itemsize, 4), 1, 4)
-    run = _run(work) if work.is_dense else 1
-    return Shape(
-        GROUP_ITEMS, run, _power_of_two(FOLD_BYTES // work.itemsize // run, 4 if work.is_dense else 8)
+        lanes = work.device.driver.target.vector_bytes // min(work.itemsize, 4)
+        return Shape(lanes, 1, 1 if work.is_heavy else 8 if work.is_dense else 4)
+    if work.is_heavy:
+        return Shape(GROUP_ITEMS, 1, 1)
+    run, most_rows = (_run(work), 4) if work.is_dense else (1, 8)
+    return Shape(GROUP_ITEMS, run, _power_of_two(FOLD_BYTES // work.itemsize // run, most_rows))
+
+
+def _in_order(work: Work, items: int, elements: int) -> Shape:
+    """On a CPU one item runs through a chunk, since its lanes could not read neighbours and keep the order."""
+    if work.device.driver.on_host:
+        return Shape(1, 1 if work.is_heavy else 8, 1)
+    return (
+        Shape(GROUP_ITEMS, 1, 1) if work.is_heavy else Shape(items, _run(work), elements // _run(work) or 1)
     )
 
 
 def ordered_fold(work: Work) -> Shape:
-    if work.device.driver.on_host:
-        return Shape(1, 8, 1)
-    run = _run(work)
-    return Shape(GROUP_ITEMS, run, _power_of_two(FOLD_BYTES // work.value_bytes, 16) // run or 1)
+    return _in_order(work, GROUP_ITEMS, _power_of_two(FOLD_BYTES // work.value_bytes, 16))
 
 
-def scan(work: Work, looks_back: bool, is_staged: bool) -> Shape:
-    if work.device.driver.on_host:
-        return Shape(1, 8, 1)
-    run = _run(work)
-    # A group that waits for its carry should hold much. Staging bounds it by local memory.
-    items, held = ((GROUP_ITEMS, 128) if is_staged else (128, 256)) if looks_back else (GROUP_ITEMS, 64)
-    elements = _power_of_two(held // work.value_bytes, held // 4 if work.size >= SMALL_SCAN else 4)
-    return Shape(items, run, elements // run or 1)
+def scan(work: Work, looks_back: bool) -> Shape:
+    items, held = (128, 256) if looks_back else (GROUP_ITEMS, 64)  # bytes: a waiting group should hold much
+    most = held // 4 if work.size >= SMALL_SCAN else 4
+    return _in_order(work, items, _power_of_two(held // work.value_bytes, most))
 
 
 def ragged_scan(work: Work) -> Shape:
     """For what is left after the whole tiles. Guards on big tiles would cost registers and compile time."""
-    return Shape(1, 1, 1) if work.device.driver.on_host else Shape(GROUP_ITEMS, min(_run(work), 4), 1)
+    if work.device.driver.on_host:
+        return Shape(1, 1, 1)
+    return Shape(GROUP_ITEMS, 1 if work.is_heavy else min(_run(work), 4), 1)
 
 
 def may_look_back(work: Work) -> bool:
@@ -101,11 +110,16 @@ def chunks(work: Work, step: int, purpose: str) -> Chunks:
     if work.device.driver.on_host:
         least, most = _HOST_CHUNK_BYTES // (work.itemsize if work.is_dense else 16), MOST_CHUNKS["host"]
     else:
-        least, most = _DEVICE_CHUNKS[purpose], MOST_CHUNKS[purpose]
-    length = ceil_div(max(ceil_div(work.size, most), least), step) * step
+        is_uneven = purpose == "fold" and (
+            work.is_heavy or not work.is_dense
+        )  # groups differ more, so the last ones lag
+        least, most = _DEVICE_CHUNKS[purpose], MOST_CHUNKS["uneven fold" if is_uneven else purpose]
+    length = ceil_div(max(ceil_div(work.size, most), 1 if work.is_heavy else least), step) * step
     return Chunks(length, max(ceil_div(work.size, length), 1))
 
 
 def walks_rows(work: Work, row: int) -> bool:
     """Whether to divide once for each row, at the price of idle items at its end."""
+    if work.is_heavy:  # a division is nothing beside the rest
+        return work.device.driver.on_host and row >= 64
     return row >= (6 if work.device.driver.on_host else 2048)

@@ -1,6 +1,5 @@
 """The values of a launch, unstored."""
 
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from ndrange.backends.device import Device
@@ -8,7 +7,7 @@ from ndrange.core.space import Space
 
 
 class Lazy(NamedTuple):
-    function: FunctionType
+    function: Any
     space: Space
     args: tuple[Any, ...]
     kwargs: dict[str, Any]

@@ -14,6 +14,7 @@ from ndrange.planning.cost import cycles_per_item, workers_for
 from ndrange.planning.divider import divider
 from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 
+_LONG_GROUP_CYCLES = 10**7  # past this, Ctrl-C should not wait for the end of a group
 _DEFAULT_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
 
@@ -21,10 +22,15 @@ class GroupTooLarge(LaunchError):
     """A smaller group might run."""
 
 
+def largest_group(limits: Limits) -> int:
+    """A compiled kernel may allow fewer items."""
+    return min(limits.max_work_group_size, limits.kernel_max_group_size, limits.max_items_per_launch)
+
+
 def candidate_sizes(ndim: int, limits: Limits) -> Iterator[tuple[int, ...]]:
     """Group shapes within a device's limits, largest first. A compiled kernel may allow only a later one."""
     size = list(map(min, _DEFAULT_SIZES[ndim], limits.max_work_item_sizes[:ndim][::-1]))
-    most = min(limits.max_work_group_size, limits.kernel_max_group_size, limits.max_items_per_launch)
+    most = largest_group(limits)
     while True:
         if math.prod(size) <= most:
             yield tuple(size)
@@ -36,7 +42,7 @@ def candidate_sizes(ndim: int, limits: Limits) -> Iterator[tuple[int, ...]]:
 def hardware_shape(size: tuple[int, ...], limits: Limits) -> tuple[int, int, int]:
     """A shape for the driver with as many items: flat if that fits, so that no per-axis limit binds."""
     total, (x_limit, y_limit, z_limit) = math.prod(size), limits.max_work_item_sizes
-    most = min(limits.max_work_group_size, limits.kernel_max_group_size, limits.max_items_per_launch)
+    most = largest_group(limits)
     if total > most:
         raise GroupTooLarge(f"a group of {total} items is past this kernel's limit of {most} on this device")
     for x in range(min(total, x_limit), 0, -1):
@@ -77,7 +83,7 @@ def plan_groups(
     values = box_values(ranges.box, ranges.box)
     for axis, count in enumerate(counts):
         values["magic", axis], values["shift", axis] = divider(count, bits)
-    lanes, workers = 1, 0
+    lanes, workers, polls = 1, 0, False
     if target.is_cpu:
         if optimise and body.may_run_in_lock_step:
             narrowest = min((node.type.size for node in body.all if node.op == "load"), default=4)
@@ -85,9 +91,8 @@ def plan_groups(
                 max(target.vector_bytes // narrowest, target.vector_bytes // 4),
                 1 << size[-1].bit_length() - 1,
             )
-        workers = min(
-            workers_for(groups * items * cycles_per_item(body, ranges, target, lanes), limits), groups
-        )
-    return Plan(
-        GroupSchedule(size, hardware_shape(size, limits), lanes, bits), values, groups, items, bits, workers
-    )
+        cycles = items * cycles_per_item(body, ranges, target, lanes)
+        polls = "loop" in body.ops or cycles > _LONG_GROUP_CYCLES
+        workers = min(max(workers_for(groups * cycles, limits), polls), groups)
+    schedule = GroupSchedule(size, hardware_shape(size, limits), lanes, bits, polls)
+    return Plan(schedule, values, groups, items, bits, workers)

@@ -47,3 +47,17 @@ class Containment(Rewriter):
             if ops & {"check", "fail", "subscript"} and not cooperates and not b.block.dead:
                 with b.when(b.emit("failed", BOOL)):
                     b.exit(abandoned)
+
+
+def close_blocks(block: list[Node]) -> None:
+    """Add, in place, a barrier to the end of inner blocks in which a branch follows the last barrier.
+
+    PoCL otherwise takes the first item's outcome of that branch for the whole group.
+    """
+    for inner in [inner for node in walk(block) for inner in node.blocks]:
+        barriers = [k for k, node in enumerate(inner) if node.op == "barrier"]
+        rest = list(walk(inner[barriers[-1] :])) if barriers else []
+        scopes = {node.attr for node in rest if node.op == "scope"}
+        all_arrive = all(node.attr in scopes for node in rest if node.op == "exit")
+        if all_arrive and any(node.blocks for node in rest):
+            inner.append(Node("barrier", VOID))

@@ -13,7 +13,7 @@ from typing import Any
 
 from ndrange.compiler.analysis.divergence import Divergence
 from ndrange.compiler.ir.builder import Builder
-from ndrange.compiler.ir.nodes import FLOATING, PURE, Access, Label, Node, Var, const, thread, walk
+from ndrange.compiler.ir.nodes import PURE, Access, Label, Node, Var, const, thread, walk
 from ndrange.compiler.ir.rewrite import Rewriter
 from ndrange.compiler.ir.types import BOOL, I32, I64, LOCAL, PRIVATE, U8, VOID, Type
 from ndrange.compiler.passes.widen import Linear, lane_numbers, widen
@@ -79,8 +79,10 @@ class Fission:
                     self.kept.add(node.attr)
 
     def _depth(self, node: Node) -> float:
+        if node not in self.home:  # floating, or computed once for the group, as its ids are
+            return 0
         is_counter = node.op == "for" and self.home[node] is None and node not in self.flow.split
-        return 0 if node.op in FLOATING or is_counter else self.depth.get(node, math.inf)
+        return 0 if is_counter else self.depth.get(node, math.inf)
 
     def slot(self, key: Any, nbytes: int) -> Node:
         if key not in self.slots:

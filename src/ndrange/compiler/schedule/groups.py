@@ -9,10 +9,11 @@ from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Node, Program, const, floating, param, thread
 from ndrange.compiler.ir.rewrite import remove_dead_code
 from ndrange.compiler.ir.types import I32, I64, LOCAL, U32, number_type
-from ndrange.compiler.passes.contain import Containment
+from ndrange.compiler.passes.contain import Containment, close_blocks
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.fission import Fission
 from ndrange.compiler.passes.lower import Lowering
+from ndrange.compiler.passes.polling import Poller
 from ndrange.compiler.passes.scalarise import Coalescer
 from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
@@ -29,6 +30,7 @@ class GroupSchedule(NamedTuple):
     hardware: tuple[int, int, int]  # the shape that the driver is given, with as many items
     lanes: int  # on a CPU
     index_bits: int
+    polls: bool = False  # a group may hold a CPU thread for long
 
     @property
     def tile(self) -> tuple[int, ...]:
@@ -65,13 +67,20 @@ class GroupSchedule(NamedTuple):
         if not target.is_cpu:
             Coalescer(b).run(work)
             work, b = b.block.nodes, Builder()
+        if self.polls:
+            with b.scope() as stop:
+                Poller(b, Node("argument", I64, attr=2), stop).run(work)
+            work, b = b.block.nodes, Builder()
         finisher = Finisher(b, target, failure_stops=target.is_cpu)
         failed = finisher.guarded(work)
         if target.is_cpu:
             b.leave("return", (b.cast(failed, I64),))
+        work = remove_dead_code(b.block.nodes)
+        if target.dialect == "opencl":
+            close_blocks(work)
         return Program(
-            remove_dead_code(b.block.nodes),
-            arguments=2,
+            work,
+            arguments=3,
             group_size=math.prod(self.size),
             local_bytes=local_bytes(inner),
             messages=list(finisher.messages),
