@@ -115,9 +115,13 @@ def test_staged_launches_do_not_wait_for_the_device(device):
     assert_same(out, [200.0] * 4)
 
 
-def test_100_000_staged_launches_leave_memory_flat(cuda):
-    from cuda.bindings import driver
-
+def test_100_000_staged_launches_leave_memory_flat(cuda, monkeypatch):
+    taken = []  # the driver's own figure would count other processes too
+    for name in ("allocate", "allocate_unpooled"):
+        call = getattr(cuda.driver.api, name)
+        monkeypatch.setattr(
+            cuda.driver.api, name, lambda n, *rest, call=call: taken.append(n) or call(n, *rest)
+        )
     out, values = nd.zeros(4, device=cuda), (1.0,) * 5000
     launch, usage = as_kernel(pick)[4], []
     assert launch.explain(out, values).staged
@@ -126,10 +130,8 @@ def test_100_000_staged_launches_leave_memory_flat(cuda):
             launch(out, values)
         cuda.synchronize()
         if batch in (9, 109):
-            pool = driver.cuDeviceGetDefaultMemPool(cuda.driver.ordinal)[1]
-            used = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_USED_MEM_CURRENT
             host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-            usage.append(np.array([host, int(driver.cuMemPoolGetAttribute(pool, used)[1])]))
+            usage.append(np.array([host, sum(taken)]))
     assert_same(out, [110_000.0] * 4)
     assert (usage[1] - usage[0] <= 64 << 20).all()  # the ring's cap; keeping every block would take 4 GB
 

@@ -124,7 +124,6 @@ def test_the_hip_table_matches_its_headers():
         "hipEventDefault": gpu_api.EVENT_WITH_TIMING,
         "hipEventDisableTiming": gpu_api.EVENT_WITHOUT_TIMING,
         "hipStreamCaptureModeRelaxed": gpu_api.CAPTURE_MODE_RELAXED,
-        "hipStreamNonBlocking": gpu_api.STREAM_NON_BLOCKING,
         "hipStreamCaptureStatusNone": 0,
         "(hipHostMallocPortable | hipHostMallocMapped)": gpu_api.HOST_PORTABLE_AND_MAPPED,
         "hipMemPoolAttrReleaseThreshold": gpu_api.POOL_RELEASE_THRESHOLD,
@@ -167,6 +166,7 @@ hipError_t hipDeviceGetAttribute(int* n, hipDeviceAttribute_t a, int) {
 hipError_t hipCtxGetCurrent(hipCtx_t* c) { *c = (hipCtx_t)8; OK; }
 hipError_t hipDevicePrimaryCtxRetain(hipCtx_t* c, hipDevice_t) { return hipCtxGetCurrent(c); }
 hipError_t hipMallocAsync(void** p, size_t n, hipStream_t) { *p = calloc(n, 1); OK; }
+hipError_t hipMalloc(void** p, size_t n) { *p = calloc(n, 1); OK; }
 hipError_t hipHostMalloc(void** p, size_t n, unsigned) { *p = calloc(n, 1); OK; }
 hipError_t hipModuleLoadData(hipModule_t*, const void* image) {
   return memcmp(image, "\177ELF", 4) ? hipErrorInvalidImage : hipSuccess; }
@@ -203,4 +203,4 @@ def test_the_hip_driver_splits_at_amds_limit_and_stages_past_its_own(tmp_path):
     output = run_script(tmp_path, script, ROCM_PATH=str(tmp_path))
     launches = [tuple(map(int, line.split())) for line in output.splitlines()]
     assert [items for items, _ in launches[:3]] == [2**32 - 256, 2**32 - 256, 512]
-    assert launches[3:] == [(256, 8)] * 4
+    assert launches[3:] == [(512, 24), (256, 8)] * 4  # the fetch of the block, and then the kernel

@@ -36,7 +36,6 @@ SYMBOLS = {
     "free_unpooled": "cuMemFree",
     "upload": "cuMemcpyHtoDAsync",
     "download": "cuMemcpyDtoHAsync",
-    "create_stream": "cuStreamCreate",
     "wait_for_stream": "cuStreamSynchronize",
     "is_capturing": "cuStreamIsCapturing",
     "swap_capture_mode": "cuThreadExchangeStreamCaptureMode",

@@ -32,7 +32,6 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "free_unpooled": (_P,),
     "upload": (_P, _P, _N, _P),
     "download": (_P, _P, _N, _P),
-    "create_stream": (POINTER(_P), c_uint),
     "wait_for_stream": (_P,),
     "is_capturing": (_P, _P),
     "swap_capture_mode": (_P,),
@@ -51,7 +50,6 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 OUT_OF_MEMORY, NOT_READY = 2, 600
 EVENT_WITH_TIMING, EVENT_WITHOUT_TIMING = 0, 2
-STREAM_NON_BLOCKING = 1
 CAPTURE_MODE_RELAXED = 2
 HOST_PORTABLE_AND_MAPPED = 3
 POOL_RELEASE_THRESHOLD = 4

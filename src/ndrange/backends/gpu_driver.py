@@ -73,24 +73,22 @@ class _Owned:
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_finalizing() and not self.driver.forked.value:
-            self.driver.release(self.release, self.handle, *self.more)
+            self.driver.call(self.release, self.handle, *self.more)
 
 
 class _Slot(Slot):
     def __init__(self, driver: "GpuDriver", nbytes: int) -> None:
-        self.api, self.query = driver.api, driver.query_event
+        self.driver, self.query = driver, driver.query_event
         self.pinned = driver.allocate_pinned(nbytes)
-        pointer, self.owner = driver.allocate(nbytes)
-        self.event = self.api.create_event(gpu_api.EVENT_WITHOUT_TIMING)
-        self.api.record_event(self.event, 0)  # the allocation is ordered on the default stream
-        self.api.stream_wait_event(driver.copy_stream, self.event, 0)
-        self.words = gpu_launch.pack_slot(self.pinned.ctypes.data, pointer, self.event, driver.copy_stream)
+        pointer, self.owner = driver.allocate_shareable(nbytes)  # pool memory would be tied to one stream
+        self.event = driver.call("create_event", gpu_api.EVENT_WITHOUT_TIMING)
+        self.words = gpu_launch.pack_slot(driver.fetcher, self.event, pointer, self.pinned.ctypes.data)
 
     def is_idle(self) -> bool:
-        return bool(self.query(self.event) != gpu_api.NOT_READY)
+        return not self.query(self.event)
 
     def wait(self) -> None:
-        self.api.wait_for_event(self.event)
+        self.driver.call("wait_for_event", self.event)
 
 
 class GpuDriver(Driver):
@@ -133,8 +131,12 @@ class GpuDriver(Driver):
         return int(self.api.retain_context(self.ordinal))
 
     @cached_property
-    def copy_stream(self) -> int:
-        return int(self.api.create_stream(gpu_api.STREAM_NON_BLOCKING))
+    def fetcher(self) -> int:
+        return self._load(gpu_launch.FETCH_SOURCE, gpu_launch.FETCH_NAME, True)
+
+    @_beside_captures
+    def call(self, name: str, *args: int) -> Any:
+        return getattr(self.api, name)(*args)
 
     # ---- memory
 
@@ -159,10 +161,6 @@ class GpuDriver(Driver):
             except MemoryError:
                 raise MemoryError(f"{self.name} is out of memory: {nbytes} bytes were asked for") from None
         return pointer, _Owned(self, "free", pointer, 0)
-
-    @_beside_captures
-    def release(self, call: str, *args: int) -> None:
-        getattr(self.api, call)(*args)
 
     @_beside_captures
     def allocate_shareable(self, nbytes: int) -> tuple[int, Any]:
@@ -216,8 +214,7 @@ class GpuDriver(Driver):
         dialect, width = DIALECTS[api.vendor.name], max(limits.sub_group_sizes)
         source = print_c(program, parameters, dialect, name, passing.table_bytes, passing.staged, width)
         if (source, optimise) not in self._binaries:
-            module = api.load_module(api.vendor.compile(source, self.architecture, optimise))
-            function = api.get_function(module, name.encode())
+            function = self._load(source, name, optimise)
             limit, local = (
                 api.function_attribute(a, function)
                 for a in (gpu_api.FUNCTION_MAX_THREADS, gpu_api.FUNCTION_SHARED_BYTES)
@@ -225,8 +222,19 @@ class GpuDriver(Driver):
             self._binaries[source, optimise] = Binary(source, function, limit, local)
         return self._binaries[source, optimise]
 
-    @_in_context
+    @_beside_captures
+    def _load(self, source: str, name: str, optimise: bool) -> int:
+        module = self.api.load_module(self.api.vendor.compile(source, self.architecture, optimise))
+        return int(self.api.get_function(module, name.encode()))
+
     def launch(self, dispatch: Dispatch, block: bytes) -> None:
+        if dispatch.staged and not any(dispatch.streams):
+            self._stage(dispatch, block, 0)
+        else:
+            self._launch(dispatch, block)
+
+    @_in_context
+    def _launch(self, dispatch: Dispatch, block: bytes) -> None:
         stream, *others = dispatch.streams or (0,)
         if others:
             self._order([stream], others)
@@ -262,6 +270,7 @@ class GpuDriver(Driver):
         )
 
     def _stage(self, dispatch: Dispatch, block: bytes, stream: int) -> None:
+        self.forked.check(self.name)
         launcher, job = gpu_launch.staged_launcher(), self._job(dispatch, stream, WORD)
         with self._stager.lock:
             slot = self._stager.take(len(block))

@@ -37,7 +37,6 @@ SYMBOLS = {
     "free_unpooled": "hipFree",
     "upload": "hipMemcpyHtoDAsync",
     "download": "hipMemcpyDtoHAsync",
-    "create_stream": "hipStreamCreateWithFlags",
     "wait_for_stream": "hipStreamSynchronize",
     "is_capturing": "hipStreamIsCapturing",
     "swap_capture_mode": "hipThreadExchangeStreamCaptureMode",
