@@ -74,6 +74,14 @@ def test_very_unequal_boxes_cost_little_memory(device):
     assert nd.sum(new) == array.sum()
 
 
+def test_a_large_ragged_launch_is_split_by_shape(device, monkeypatch):
+    monkeypatch.setattr("ndrange.mesh.launch._MIN_CELLS_TO_SPLIT", 100)
+    layout, array = nd.Layout((13, 20), 7, periodic=True, device=device), noise((13, 20))
+    new, old = smooth[layout].iterate(1, nd.Field(layout, 1), filled(layout, array, 1))
+    assert_array_equal(old.gather(), smoothed(np.pad(array, 1, "wrap")))
+    assert smooth[layout].explain(new, old).launches >= (4 if device.kind == "cpu" else 1)
+
+
 def test_fields_nest_among_other_arguments(device):
     @dataclass
     class State:
@@ -198,7 +206,9 @@ def test_iterate_equals_the_plain_loop(device, steps, ghosts):
     cases.check_iterate(steps, ghosts, ("wrap", "odd"), device=device)
 
 
-def test_iterate_does_not_compute_ghosts_from_their_indices(device):
+def test_iterate_does_not_compute_ghosts_from_their_indices(device, monkeypatch):
+    monkeypatch.setattr("ndrange.mesh.stepping._ANALYSIS_COST", 0)
+
     @nd.kernel
     def forced(i, j, new, old):
         new[i, j] = 0.5 * (old[i - 1, j] + old[i, j + 1]) + i

@@ -1,8 +1,11 @@
 """Kernels and references that the mesh tests share, also with the programs that they run under MPI."""
 
+from unittest import mock
+
 import numpy as np
 
 import ndrange as nd
+from ndrange.mesh import stepping
 
 
 @nd.kernel
@@ -110,7 +113,9 @@ def check_iterate(steps, ghosts, modes, **options):
     expected = noise((23, 18))
     old = filled(layout, expected, ghosts, boundary=conditions(modes))
     new = nd.Field(layout, ghosts, boundary=conditions(modes))
-    pair = smooth[layout].iterate(steps, new, old)
+    assert (smooth[layout].explain(new, old).fused_steps > 1) == (np.min(ghosts) > 1)
+    with mock.patch.object(stepping, "_ANALYSIS_COST", 0):  # so that a few steps are enough to be fused
+        pair = smooth[layout].iterate(steps, new, old)
     assert pair == ((old, new) if steps % 2 else (new, old))
     for _ in range(steps):
         expected = smoothed(padded(expected, (1, 1), modes))

@@ -39,8 +39,8 @@ def check_messages(**options):
     assert sorted(sent) == [rank for rank in range(COMM.size) if rank != COMM.rank]
     period = cases.smooth[layout].explain(new, old).fused_steps
     sent.clear()
-    cases.smooth[layout].iterate(12, new, old)
-    assert period > 1 and len(sent) == (COMM.size - 1) * -(-12 // period)
+    cases.smooth[layout].iterate(48, new, old)
+    assert period > 1 and len(sent) == (COMM.size - 1) * -(-48 // period)
     del layout.team.post
 
 

@@ -34,11 +34,11 @@ def test_every_bit_comes_back_on_any_layout(tmp_path, domain, dtype):
         nd.Layout(domain, 4, extent=(0.1, 0.7)),
     )
     vector = filled(layout, array, 1)
-    nd.write_plotfile(tmp_path / "plt", {"v": vector, ("ρ",): vector.component(2)}, time=1 / 3, step=9)
+    nd.write_plotfile(tmp_path / "plt", {"v": vector, ("λ",): vector.component(2)}, time=1 / 3, step=9)
     plot = nd.read_plotfile(tmp_path / "plt")
-    assert list(plot) == ["v_0", "v_1", "v_2", "ρ"]
+    assert list(plot) == ["v_0", "v_1", "v_2", "λ"]
     assert (plot.time, plot.step, plot.extent, plot.boxes) == (1 / 3, 9, layout.extent, layout.boxes)
-    assert plot["v"].tobytes() == bits and plot["ρ"].tobytes() == array[..., 2].tobytes()
+    assert plot["v"].tobytes() == bits and plot["λ"].tobytes() == array[..., 2].tobytes()
     restarted = nd.read_plotfile(tmp_path / "plt", layout=nd.Layout(bisected(domain, 7, 0)), ghosts=2)["v"]
     assert restarted.ghosts == (2,) * domain.ndim and restarted.gather().tobytes() == bits
 

@@ -123,8 +123,8 @@ class Boxes:
 
     def first_overlap(self) -> tuple[Box, Box] | None:
         # In pieces, since a list in which all boxes overlap has quadratically many pairs.
-        for start in range(0, len(self), 512):
-            numbers = np.arange(start, min(start + 512, len(self)))
+        for start in range(0, len(self), 128):
+            numbers = np.arange(start, min(start + 128, len(self)))
             asked, found = self.meeting(self.taken(numbers))
             for at in np.flatnonzero(numbers[asked] != found)[:1]:
                 return self[numbers[asked[at]]], self[found[at]]

@@ -65,9 +65,9 @@ class Field:
 
     def _hold(self, planes: Any) -> None:
         self.planes = planes  # the rank's one allocation, with a row for each component
-        start, margin = tuple(-depth for depth in self.ghosts), tuple(2 * depth for depth in self.ghosts)
+        start = tuple(-depth for depth in self.ghosts)
         views = (self._end.slots.view(planes, batch) for batch in range(len(self.layout.batches)))
-        self.batches = [Stored(view if self.components else view[..., 0], start, margin) for view in views]
+        self.batches = [Stored(view if self.components else view[..., 0], start) for view in views]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -190,12 +190,15 @@ class Field:
         boxes = self.layout.own if numbers is None else numbers
         return self.layout.remember(key, lambda: WallPlan(self._end, boxes, width, self.walls, self.dtype))
 
+    def fill_walls(self, width: tuple[int, ...]) -> None:
+        if self.walls:
+            self.wall_plan(width).fill(self.planes, self.walls)
+
     def fill_ghosts(self) -> None:
         """Copy valid cells to the ghosts that stand for them, then apply the boundary conditions."""
         transfer = self.exchange(self.ghosts)
         transfer.finish(self.planes, transfer.start(self.planes, self.planes))
-        if self.walls:
-            self.wall_plan(self.ghosts).fill(self.planes, self.walls)
+        self.fill_walls(self.ghosts)
 
     def sum_ghosts(self) -> None:
         """Add each ghost to the valid cell that it stands for, if any. The ghosts keep their values."""

@@ -28,11 +28,10 @@ class Stored(NamedTuple):
 
     slots: Any
     start: tuple[int, ...]  # of the ghosts, from a box's corner
-    margin: tuple[int, ...]  # the ghosts of both sides
 
     def seen_from(self, place: Place) -> Any:
         origins = tuple(corner + start for corner, start in zip(place.corner, self.start))
-        extents = tuple(extent + margin for extent, margin in zip(place.shape, self.margin))
+        extents = tuple(extent - 2 * start for extent, start in zip(place.shape, self.start))
         return window(unchecked(self.slots)[place.slot], origins, extents)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from types import CodeType, FunctionType
@@ -29,7 +30,8 @@ from ndrange.mesh.layout import Layout
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
-_MAX_REDUCED_PARTS = 16  # with more shapes than this, it is quicker to store the values and reduce once
+_MAX_RUNS = 16  # of boxes with one shape, that may get a launch each
+_MIN_CELLS_TO_SPLIT = 1 << 23
 
 
 class _ReturnsValues(Exception):
@@ -47,10 +49,7 @@ class _PartLaunch(Launch):
         return super().prepare(args, kwargs)
 
     def is_debugged(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        if self.device is None or self.device.kind != "debug" or is_library(kwargs["function"]):
-            return False
-        self.vet(kwargs)
-        return True
+        return self.device is not None and self.device.kind == "debug" and not is_library(kwargs["function"])
 
     def bind(self, **kwargs: Any) -> Binding:
         assert isinstance(self.space, Space)
@@ -91,7 +90,10 @@ class MeshLaunch:
         self.function, self.layout, self.growth, self.device = function, layout, growth, device
         code = function.__code__
         self.names = code.co_varnames[layout.ndim : code.co_argcount]
-        self.parts = [self.part(at, range(len(batch.numbers))) for at, batch in enumerate(layout.batches)]
+        self._slots = [range(len(batch.numbers)) for batch in layout.batches]
+        # A rank with no boxes launches over an empty space, and so meets the same errors as the others.
+        self.parts = self._parts(self._slots) or [self._part(0, range(0))]
+        self._signature = inspect.signature(function, follow_wrapped=False)
         self._kin: dict[Any, MeshLaunch] = {}
         self._splits: dict[tuple[int, ...], tuple[list[Part], list[Part]]] = {}
         self._is_vetted = False
@@ -103,16 +105,30 @@ class MeshLaunch:
         code = self.function.__code__
         return _PartLaunch(_own_copy(wrapper, code, id(code)), space, self.device)
 
-    def part(self, batch: int, slots: range, wrapper: Any = items.run_item) -> Part:
+    def _equal_runs(self, batch: int, slots: range) -> list[range]:
+        shapes = self.layout.all_boxes.shapes[:, self.layout.batches[batch].numbers[slots.start : slots.stop]]
+        changes = np.flatnonzero(np.diff(shapes).any(axis=0)) + 1
+        return [slots[start:stop] for start, stop in itertools.pairwise([0, *changes.tolist(), len(slots)])]
+
+    def _parts(self, slots: list[range]) -> list[Part]:
+        """One for some slots of each batch. On a CPU, masking padding slows a large one more than a split."""
+        parts = []
+        for at, (chosen, batch) in enumerate(zip(slots, self.layout.batches)):
+            runs, cells = self._equal_runs(at, chosen), len(chosen) * math.prod(batch.shape)
+            if len(runs) > _MAX_RUNS or cells < _MIN_CELLS_TO_SPLIT or not self.device.driver.on_host:
+                runs = [chosen]
+            parts += [self._part(at, run) for run in runs if run]
+        return parts
+
+    def _part(self, batch: int, slots: range, wrapper: Any = items.run_item) -> Part:
         layout = self.layout
         numbers, shape = layout.batches[batch]
 
         def tables() -> tuple[Corners, Any]:
             boxes, lo = layout.all_boxes.taken(numbers), layout.all_boxes.lo
             corners, shapes = (asarray(x.T.copy(), device=layout.device) for x in (boxes.lo, boxes.shapes))
-            return Corners(
-                corners, tuple(lo.min(axis=1).tolist()), tuple((lo.max(axis=1) + 1).tolist())
-            ), shapes
+            least, limit = lo.min(axis=1).tolist(), (lo.max(axis=1) + 1).tolist()
+            return Corners(corners, tuple(least), tuple(limit)), shapes
 
         corners, table = layout.remember(("tables", batch), tables)
         shapes = layout.all_boxes.shapes[:, numbers[slots.start : slots.stop]]
@@ -184,7 +200,7 @@ class MeshLaunch:
         Raises the error of a stencil that is wider than the ghosts, on every rank alike.
         """
         try:
-            inspect.signature(self.function).bind(*self.growth, *args, **kwargs)
+            self._signature.bind(*self.growth, *args, **kwargs)
         except TypeError as error:
             indices = f"the first {self.layout.ndim} are the indices of the layout"
             raise TypeError(f"{self.function.__name__}: {error} ({indices})") from None
@@ -231,11 +247,8 @@ class MeshLaunch:
     def split(self, counts: tuple[int, ...]) -> tuple[list[Part], list[Part]]:
         """The parts for the first so many slots of each batch, and those for the rest."""
         if counts not in self._splits:
-            ends = [(at, count, len(self.layout.batches[at].numbers)) for at, count in enumerate(counts)]
-            self._splits[counts] = (
-                [self.part(at, range(count)) for at, count, _ in ends if count],
-                [self.part(at, range(count, total)) for at, count, total in ends if count < total],
-            )
+            first, rest = zip(*((slots[:count], slots[count:]) for slots, count in zip(self._slots, counts)))
+            self._splits[counts] = self._parts(list(first)), self._parts(list(rest))
         return self._splits[counts]
 
     def on(self, device: Device | str) -> "MeshLaunch":
@@ -256,13 +269,10 @@ class MeshLaunch:
     @cached_property
     def _equal_parts(self) -> list[Part] | None:
         """The slots in runs of one shape, if those are few. A reduction cannot skip the items in padding."""
-        runs = []
-        for at, (numbers, _) in enumerate(self.layout.batches):
-            changes = np.flatnonzero(np.diff(self.layout.all_boxes.shapes[:, numbers]).any(axis=0)) + 1
-            runs += [(at, range(*ends)) for ends in itertools.pairwise([0, *changes.tolist(), len(numbers)])]
-        if len(runs) > _MAX_REDUCED_PARTS and not any(self.growth):
+        runs = [(at, run) for at, slots in enumerate(self._slots) for run in self._equal_runs(at, slots)]
+        if len(runs) > _MAX_RUNS and not any(self.growth):
             return None
-        return [self.part(at, slots, items.value_of_item) for at, slots in runs if slots]
+        return [self._part(at, run, items.value_of_item) for at, run in runs if run]
 
     def reduce(
         self, calls: list[Arguments], local_reduce: Callable[[Any], Any], combine: Callable[[list[Any]], Any]

@@ -23,6 +23,7 @@ T = TypeVar("T")
 MAX_BOXES = 1 << 24  # every rank holds the whole list
 MAX_INDEX = 1 << 40
 _MAX_CELLS = 1 << 60
+_CORES_IN_A_GPU = 150  # by the speed of memory
 _MAX_REMEMBERED = 256  # launches, and plans
 
 
@@ -63,16 +64,21 @@ class Layout:
     ) -> None:
         self.comm, self.team = comm, team_of(comm)
 
-        def describe() -> bytes:
+        def describe() -> tuple[bytes, int]:
             self.domain, self.all_boxes = _cut(domain, max_box, boxes, self.team.size)
             self.ndim = self.domain.ndim
             self.periodic = _flags(periodic, self.ndim)
             self.extent = _corners(extent, self.domain)
             self.device = self.team.device(device)
             whole = repr((self.domain, self.periodic)).encode()
-            return hashlib.sha256(whole + self.all_boxes.lo.tobytes() + self.all_boxes.hi.tobytes()).digest()
+            digest = hashlib.sha256(whole + self.all_boxes.lo.tobytes() + self.all_boxes.hi.tobytes())
+            return (
+                digest.digest(),
+                self.device.compute_units if self.device.driver.on_host else _CORES_IN_A_GPU,
+            )
 
-        digests = self.team.together(describe)
+        digests, cores = zip(*self.team.together(describe))
+        self.cores: int = min(cores)  # a rank's speed, for the choices that all must make alike
         if len(set(digests)) > 1:
             raise ValueError("the ranks gave different domains, boxes or periodic axes for one layout")
         self.signature = digests[0], self.team, self.device.driver  # equal where fields are stored alike

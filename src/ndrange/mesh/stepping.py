@@ -16,18 +16,19 @@ if TYPE_CHECKING:
     from ndrange.mesh.launch import MeshLaunch
 
 _MAX_STEPS_PER_EXCHANGE = 8
-_MIN_STEPS_TO_ANALYSE = 4
 # Costs, in the time that one core takes over a cell of a light stencil.
 _GHOST_COST = 3
 _GROWN_CELL_COST = 1.15  # its row is no longer aligned
-_LAUNCH_COST, _MESSAGES_COST = 4_000, 50_000
-_CORES_IN_A_GPU = 150
+_LAUNCH_COST, _MESSAGES_COST, _ANALYSIS_COST = 4_000, 50_000, 1_000_000
 
 
 class Rhythm(NamedTuple):
     steps: int  # for each exchange
     reach: tuple[int, ...] | None  # the layers of ghosts that a step reads, if known
     obstacle: str  # why `steps` is 1
+
+
+_PLAIN = Rhythm(1, None, "")
 
 
 def choose_rhythm(launch: "MeshLaunch", args: tuple[Any, ...], binding: Binding, ranges: Ranges) -> Rhythm:
@@ -57,22 +58,23 @@ def choose_rhythm(launch: "MeshLaunch", args: tuple[Any, ...], binding: Binding,
     return Rhythm(steps, reach, "computing ghost cells would cost more than exchanging them" * (steps == 1))
 
 
+def _cells(layout: Layout, growth: tuple[int, ...]) -> float:
+    """Of an average rank's boxes, so that all ranks get one figure."""
+    total = layout.remember(("cells", growth), lambda: int(layout.all_boxes.grown(growth).sizes.sum()))
+    return total / layout.team.size
+
+
+def _exchange_cost(layout: Layout, width: tuple[int, ...]) -> float:
+    ghosts = _cells(layout, width) - layout.size / layout.team.size
+    return (_LAUNCH_COST + _MESSAGES_COST * (layout.team.size > 1)) * layout.cores + _GHOST_COST * ghosts
+
+
 def _costs(layout: Layout, footprint: Footprint, deepest: int) -> list[float]:
-    """Of a step on one rank, with an exchange every 1, 2, ... steps."""
-    device, ranks = layout.device, layout.team.size
-    latency = (_LAUNCH_COST + _MESSAGES_COST * (ranks > 1)) * (
-        device.compute_units if device.driver.on_host else _CORES_IN_A_GPU
-    )
-
-    def count_cells() -> list[float]:
-        grown = (layout.all_boxes.grown(_times(footprint.reach, n)) for n in range(deepest + 1))
-        return [float(boxes.sizes.sum()) / ranks for boxes in grown]
-
-    cells = layout.remember(("cells", footprint.reach, deepest), count_cells)
+    """Of a step, with an exchange every 1, 2, ... steps."""
+    cells = [_cells(layout, _times(footprint.reach, steps)) for steps in range(deepest)]
     return [
         (
-            latency
-            + _GHOST_COST * (cells[steps] - cells[0])
+            _exchange_cost(layout, _times(footprint.reach, steps))
             + footprint.work * (cells[0] + _GROWN_CELL_COST * sum(cells[1:steps]))
         )
         / steps
@@ -112,11 +114,14 @@ class _ExchangingStep:
 
 
 def _agreed_rhythm(launch: "MeshLaunch", steps: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rhythm:
-    plain = Rhythm(1, None, "")
-    if steps < _MIN_STEPS_TO_ANALYSE or max(args[1].ghosts) < 2 or launch.device.kind == "debug":
-        return plain
-    rhythms = launch.layout.team.together(lambda: choose_rhythm(launch, args, *launch.probe(args, kwargs)))
-    return min(rhythms) if len({rhythm.reach for rhythm in rhythms}) == 1 else plain
+    layout, ghosts = launch.layout, args[1].ghosts
+    if max(ghosts) < 2 or launch.device.kind == "debug":
+        return _PLAIN
+    # About half of each exchange can be saved, which must pay for finding out how.
+    if (steps - 1) * _exchange_cost(layout, ghosts) / 2 < _ANALYSIS_COST * layout.cores:
+        return _PLAIN
+    rhythms = layout.team.together(lambda: choose_rhythm(launch, args, *launch.probe(args, kwargs)))
+    return min(rhythms) if len({rhythm.reach for rhythm in rhythms}) == 1 else _PLAIN
 
 
 def iterate(
@@ -124,27 +129,31 @@ def iterate(
 ) -> tuple[Any, Any]:
     if operator.index(steps) < 0:
         raise ValueError(f"the number of steps cannot be negative ({steps})")
-    if not all(isinstance(x, Field) and x.layout.signature == launch.layout.signature for x in (new, old)):
+    rhythm, layout = _PLAIN, launch.layout
+    if are_fields := all(type(x) is Field and x.layout.signature == layout.signature for x in (new, old)):
+        rhythm = _agreed_rhythm(launch, steps, (new, old, *args), kwargs)
+    if not are_fields or (rhythm.reach is None and layout.team.size == 1):
         for _ in range(steps):
             for field in _fields_in(old):
                 field.fill_ghosts()
             launch.run(launch.parts, (new, old, *args), kwargs)
             new, old = old, new
         return new, old
-    period, reach, _ = _agreed_rhythm(launch, steps, (new, old, *args), kwargs)
+    period, reach, _ = rhythm
+    widths = [_times(reach, left) for left in range(period + 1)] if reach else []
+    launches = [launch.varied(growth, launch.device) for growth in widths[:-1]]
     exchanging: dict[tuple[int, int], _ExchangingStep] = {}
     for first in range(0, steps, period):
         count = min(period, steps - first)
         # Each step also computes the ghost cells that the steps after it will read.
         for left in range(count, 0, -1):
-            width = old.ghosts if reach is None else _times(reach, left)
-            grown = launch if reach is None else launch.varied(_times(reach, left - 1), launch.device)
+            width, grown = (widths[left], launches[left - 1]) if reach else (old.ghosts, launch)
             if left == count:
                 if (id(old), count) not in exchanging:
                     exchanging[id(old), count] = _ExchangingStep(grown, old, width)
                 exchanging[id(old), count]((new, old, *args), kwargs)
             else:
-                old.wall_plan(width).fill(old.planes, old.walls)
+                old.fill_walls(width)
                 grown.run(grown.parts, (new, old, *args), kwargs)
             new, old = old, new
     return new, old
