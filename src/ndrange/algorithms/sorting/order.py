@@ -8,15 +8,9 @@ from ndrange.language.intrinsics import convert
 
 
 def unsigned(itemsize: int) -> Any:
-    return (
-        np.uint8
-        if itemsize == 1
-        else np.uint16
-        if itemsize == 2
-        else np.uint32
-        if itemsize == 4
-        else np.uint64
-    )
+    if itemsize <= 2:
+        return np.uint8 if itemsize == 1 else np.uint16
+    return np.uint32 if itemsize == 4 else np.uint64
 
 
 def bits_of(x: Any) -> Any:
@@ -37,7 +31,7 @@ def ordinal(x: Any) -> Any:
         return bits ^ sign if x.dtype.kind == "i" else bits
     # Two's complement makes one of the two zeros, and keeps a short mantissa's low digits constant.
     key = -bits if bits >= sign else bits | sign
-    return ~(sign ^ sign) if x != x else key
+    return convert(-1, bits.dtype) if x != x else key
 
 
 def greatest(dtype: Any) -> Any:
@@ -65,7 +59,7 @@ def _precedes(a: Any, b: Any) -> Any:
     return ~(a >= b) & (a == a) if a.dtype.kind == "f" else a < b
 
 
-def goes_before(other: Any, key: Any, wins_ties: Any) -> Any:
+def _goes_before(other: Any, key: Any, wins_ties: Any) -> Any:
     return not precedes(key, other) if wins_ties else bool(precedes(other, key))
 
 
@@ -73,6 +67,6 @@ def insertion_point(keys: Any, first: int, count: int, key: Any, after_equals: A
     """Where `key` belongs among `count` sorted keys from `first`. The steps depend only on `count`."""
     while count > 1:
         half = count >> 1
-        first += half if goes_before(convert(keys[first + half - 1], key.dtype), key, after_equals) else 0
+        first += half if _goes_before(convert(keys[first + half - 1], key.dtype), key, after_equals) else 0
         count -= half
-    return first + 1 if count and goes_before(convert(keys[first], key.dtype), key, after_equals) else first
+    return first + 1 if count and _goes_before(convert(keys[first], key.dtype), key, after_equals) else first

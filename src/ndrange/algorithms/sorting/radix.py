@@ -35,7 +35,7 @@ from ndrange.language.voting import matching_lanes
 from ndrange.planning.groups import GroupTooLarge
 from ndrange.planning.splitting import ceil_div
 
-GROUP_SIZES = (256, 64, 32)
+_GROUP_SIZES = (256, 64, 32)
 _LOOK_BACK = 4  # tiles read at once, since each read is a trip to the shared cache
 _SURVEY_ROUNDS = 8
 _SURVEY_GROUPS = 8  # per compute unit
@@ -68,7 +68,7 @@ class _LookBack(NamedTuple):
         digit, radix, counted = group.local_id(), 1 << digit_bits(group.size()), _flag(self.table)
         word = count + counted
         if tile == 0:
-            total = self.table[self.totals, digit] if digit < radix else counted ^ counted
+            total = self.table[self.totals, digit] if digit < radix else self.table.dtype.type(0)
             word += group.scan(total, np.add) - total + counted
         if digit < radix:
             atomic.store(self.table, (self.first + tile, digit), word)
@@ -77,7 +77,7 @@ class _LookBack(NamedTuple):
         digit, counted = group.local_id(), _flag(self.table)
         if tile == 0:
             return (atomic.load(self.table, (self.first, digit)) & counted - 1) - count
-        start, row = counted ^ counted, self.first + tile - 1
+        start, row = self.table.dtype.type(0), self.first + tile - 1
         while row >= self.first:
             rows = tuple(max(row - k, self.first) for k in range(_LOOK_BACK))
             for word in tuple(atomic.load(self.table, (each, digit)) for each in rows):
@@ -196,7 +196,6 @@ class _RadixSort:
         self.may_skip = len(self.places) > 1 and n * dtypes[0].itemsize >= _SKIPPING_BYTES
         counter = np.dtype(np.uint32 if n + tile < 2**30 else np.uint64)
         rows = _TOTALS + len(self.places) + 2 * tiles * self.one_sweep
-        # Passes write by turns to the scratch and to the results, so that the last writes the results.
         spares = [*self.moving, *self.moving[:1] * (not keep_keys)] * (len(self.places) > 1)
         counts = self._dense((0 if self.one_sweep else tiles << bits,), counter)
         self.parts = [self._dense((rows, 1 << bits), counter), counts, *spares]
@@ -236,9 +235,10 @@ class _RadixSort:
         ]
         results = [self._new(geometry) for geometry in self.results[not self.keep_keys :]]
         moving = self.moving[not self.keep_keys :]
-        others = [Array(each.pointer, geometry, each.owner) for each, geometry in zip(results, moving)]
+        borrowed = [Array(each.pointer, geometry, each.owner) for each, geometry in zip(results, moving)]
         last: list[Any] = results if self.keep_keys else [None, *results]
-        targets = spares[len(self.moving) :] + others, spares[: len(self.moving)]
+        # Passes write by turns to the results' memory and to the spares. Keys not kept have a second spare.
+        targets = spares[len(self.moving) :] + borrowed, spares[: len(self.moving)]
         sources: list[Any] = [keys, *[self.positions if value is None else value for value in values]]
         places = self._varying_places(keys, table)
         for left, place in zip(reversed(range(len(places))), places):
@@ -254,6 +254,9 @@ class _RadixSort:
         return last[0], last[1:]
 
 
+_planned = functools.lru_cache(maxsize=64)(_RadixSort)
+
+
 def radix_sort(
     keys: Any, values: Sequence[Any], keep_keys: bool, device: Device
 ) -> tuple[Any, list[Any]] | None:
@@ -263,13 +266,8 @@ def radix_sort(
     """
     # Not None itself, which NumPy takes to equal float64.
     dtypes = keys.dtype, *[_POSITIONS if value is None else value.dtype for value in values]
-    for size in GROUP_SIZES:
+    for size in _GROUP_SIZES:
         # Only compiling tells which groups a kernel allows. The input is never written.
         with contextlib.suppress(GroupTooLarge):
             return _planned(len(keys), dtypes, keep_keys, size, device).run(keys, values)
     return None
-
-
-@functools.lru_cache(maxsize=64)
-def _planned(n: int, dtypes: tuple[Any, ...], keep_keys: bool, size: int, device: Device) -> _RadixSort:
-    return _RadixSort(n, dtypes, keep_keys, size, device)
