@@ -75,7 +75,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", forms, indirect=True, scope="session")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("large"):  # in one process, since several would not fit on the GPU
+            item.add_marker(pytest.mark.xdist_group("large"))
     first, step = map(int, config.getoption("--part").split("/"))
     config.hook.pytest_deselected(items=[item for k, item in enumerate(items) if k % step != first - 1])
     items[:] = items[first - 1 :: step]
