@@ -32,6 +32,8 @@ ENDLESS = {
     "one endless item": "churn[1](np.ones(8), 10**15)",
     "a few endless items": "churn[100](np.ones(8), 10**15)",
     "groups": "churn[nd.Groups(10**9, 64)](np.ones(8), 100)",
+    "endless items in groups": "churn[nd.Groups(2, 4)](np.ones(8), 10**15)",
+    "a reduction": "nd.sum(nd.kernel(lambda i: math.sin(i))[10**13].lazy())",
     "iterate on a small grid": "smooth[1:9, 1:9].iterate(10**12, *np.ones((2, 10, 10)))",
     "iterate on a large grid": "smooth[1:1999, 1:1999].iterate(10**9, *np.ones((2, 2000, 2000)))",
 }
