@@ -48,13 +48,16 @@ def every_variant(device):
     return not device.name.startswith("opencl") and not device.is_restricted
 
 
+@pytest.mark.parametrize("sizes", [(1, 166, 5139), (RADIX, 300_001)], ids=["few", "many"])
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_type_sorts_as_numpy_does(device, dtype):
+def test_every_type_sorts_as_numpy_does(device, dtype, sizes):
     if every_variant(device):
-        for n in (1, 166, 5139, RADIX, 300_001):
+        for n in sizes:
             check(device, awkward(n, dtype))
-    elif dtype in ("bool", "int8", "float16", "uint64", "float64", "complex64"):
+    elif 166 in sizes and dtype in ("bool", "int8", "float16", "uint64", "float64", "complex64"):
         check(device, awkward(166, dtype), functions=["argsort"])
+    else:
+        pytest.skip("too slow here")
 
 
 @pytest.mark.many_items
@@ -70,7 +73,7 @@ def test_radix_sort_keeps_the_bits_and_order_of_zeros_and_nans(device):
 
 @pytest.mark.many_items
 def test_sizes_around_the_tiles(device):
-    for n in (0, 1, 2, 17, 1024, 1025, 16384, 16385, 18432, 23040, 23041, 50716):
+    for n in (0, 1, 2, 17, 2048, 2049, 16384, 16385, 18432, 23040, 23041, 50716):
         check(device, awkward(n, "int8", n), functions=["argsort"])
 
 

@@ -21,7 +21,6 @@ from ndrange.language.intrinsics import convert, unchecked
 Sorted = tuple[Any, list[Any]]
 
 _FEW_KEYS = 1 << 14  # too few to fill a device, so what counts is the number of launches
-_ALL_PAIRS = 1 << 10
 _SHORT_ROW = 1 << 11
 _FRUGAL_RUNS = tuple(1 << bits for bits in range(6, 64, 2))
 _MOST_CARRIED = 3  # columns; more are cheaper to gather afterwards
@@ -86,7 +85,7 @@ def _on_device(keys: Any, columns: Sequence[Any], keep_keys: bool, length: int, 
     n = len(keys)
     runs: Sequence[int] = _FRUGAL_RUNS
     if n <= _FEW_KEYS:
-        runs = (_ALL_PAIRS,) if length <= _ALL_PAIRS else (_ALL_PAIRS // 2, _FEW_KEYS)
+        runs = (_SHORT_ROW,) if length <= _SHORT_ROW else (_SHORT_ROW // 4, _FEW_KEYS)
     elif n == length:
         if found := radix_sort(keys, columns, keep_keys, device):
             return found
