@@ -140,7 +140,7 @@ def _sort_rows(keys: Keys, out: Keys) -> None:
 def _sort_long_row(keys: Keys, threads: int, device: Device) -> Keys:
     out = _sample_sort(keys, threads, device)
     if keys.dtype.kind == "f":
-        for value, is_like in ((0.0, lambda key: key == 0), (np.nan, lambda key: key != key)):
+        for value, is_like in ((0.0, np.logical_not), (np.nan, np.isnan)):
             first, end = (out.searchsorted(out.dtype.type(value), side) for side in ("left", "right"))
             if first < end:
                 out[first:end] = copy_if(keys, is_like, device=device)
