@@ -16,6 +16,11 @@ def numbers(n, dtype, seed=0):
     return (real + 1j * imag if dtype.kind == "c" else real).astype(dtype)
 
 
+def several_chunks(device):
+    """A small odd size that takes a scan past one group."""
+    return 40_001 if device.kind == "cpu" else 4_501
+
+
 def affine_maps(n):
     """With odd multipliers, so that no product becomes zero and hides a wrong order."""
     scales, offsets = np.random.default_rng(2).integers(0, 2**32, (2, n), np.uint32)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import ndrange as nd
-from ndrange.algorithms import plans
+from ndrange.algorithms import plans, tuning
 from ndrange.planning.groups import GroupTooLarge
 from tests.conformance.algorithm_inputs import affine_maps, assert_same, compose, numbers, serial_scan
 
-N = 20_011
+N = 9001
 
 
 def check_the_engines(device, n=N):
@@ -37,6 +37,7 @@ def test_every_sub_group_size(device, size, optimise, monkeypatch, fresh_plans):
     if narrowed.sub_group_sizes != (size,) or device.is_restricted:
         pytest.skip("the device has no such sub-groups, or is already tested unrestricted")
     monkeypatch.setenv("NDRANGE_OPT", optimise)
+    monkeypatch.setattr(tuning, "SMALL_SCAN", 1 if size == 8 else tuning.SMALL_SCAN)
     check_the_engines(narrowed)
 
 
@@ -88,6 +89,21 @@ def test_scan_kernels_with_different_group_limits(device, lowered, monkeypatch, 
 )
 def test_tight_limits(device, limits):
     check_the_engines(device.restricted(**limits))
+
+
+def test_float32_work_needs_no_float64(device):
+    if not device.name.startswith("opencl"):
+        pytest.skip("only OpenCL devices lack float64")
+    values = numbers(1000, "f4")
+    x = nd.asarray(values, device=device.restricted(has_float64=False))
+    assert (nd.sum(x), nd.argmin(x)) == (values.sum(), values.argmin())
+    assert_same(nd.exclusive_scan(x, init=0.5)[1:], values.cumsum()[:-1] + 0.5)
+
+
+def test_whole_tiles_and_their_ragged_end(device, monkeypatch, fresh_plans):
+    """Large inputs take bigger tiles. This brings those within a simulator's reach."""
+    monkeypatch.setattr(tuning, "SMALL_SCAN", 1)
+    check_the_engines(device)
 
 
 @pytest.mark.many_items

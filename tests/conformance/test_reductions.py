@@ -37,9 +37,9 @@ def test_sum_and_ordered_fold_at_onedpls_sizes(device):
 
 @pytest.mark.parametrize("name", ["min", "max", "argmin", "argmax"])
 def test_extremes_follow_numpy_on_ties_nan_and_infinity(device, name):
-    x = numbers(20_011, "f4")
+    x = numbers(9001, "f4")
     with_nans, infinite = x.copy(), np.full_like(x, np.inf if "min" in name else -np.inf)
-    with_nans[[777, 19_000]] = np.nan
+    with_nans[[777, 8500]] = np.nan
     for case in (x, with_nans, infinite):
         same(getattr(nd, name)(nd.asarray(case, device=device)), getattr(np, name)(case))
 
@@ -152,6 +152,7 @@ def test_a_lazy_launch_names_its_device(device):
     assert nd.sum(nd.kernel(lambda i: i * i)[-5:100].on(device).lazy()) == sum(i * i for i in range(-5, 100))
 
 
+@pytest.mark.many_items
 def test_out_stays_on_the_device(device):
     x, out = nd.asarray(numbers(MANY, "i4"), device=device), nd.zeros(3, np.int64, device=device)
     assert nd.max(x, out=(second := out[1:2])) is second

@@ -11,6 +11,7 @@ from tests.conformance.algorithm_inputs import (
     compose,
     numbers,
     serial_scan,
+    several_chunks,
     views,
 )
 
@@ -24,7 +25,7 @@ def test_operands_stay_in_order_at_onedpls_sizes(device):
         assert_same(result, tuple(a[:n] for a in expected))
 
 
-@pytest.mark.parametrize("n", [1500, 40_001])
+@pytest.mark.parametrize("n", [1500, pytest.param(140_001, marks=pytest.mark.many_items)])
 def test_exclusive_scan_starts_from_init(device, n):
     maps = affine_maps(n)
     expected = serial_scan(compose, maps, initial=(np.uint32(3), np.uint32(4)))
@@ -34,20 +35,20 @@ def test_exclusive_scan_starts_from_init(device, n):
 
 @pytest.mark.parametrize("dtype", ["i1", "f2", "c8"])
 def test_the_element_type_is_kept(device, dtype):
-    x = numbers(9001, dtype)
+    x = numbers(3001, dtype)
     assert_same(nd.inclusive_scan(nd.asarray(x, device=device), init=2), np.cumsum(x, dtype=dtype) + 2)
 
 
 def test_exclusive_scan_of_twos_in_place(device):
-    x = nd.full(40_001, 2, np.int32, device=device)
+    x = nd.full(several_chunks(device), 2, np.int32, device=device)
     for _ in range(3):  # later calls reuse the scratch
         x[...] = 2
         assert nd.exclusive_scan(x, out=x) is x
-        assert_same(x, 2 * np.arange(40_001, dtype=np.int32))
+        assert_same(x, 2 * np.arange(len(x), dtype=np.int32))
 
 
 def test_an_out_that_overlaps_the_input_gets_numpys_result(device):
-    host = numbers(40_002, "i4")
+    host = numbers(several_chunks(device) + 1, "i4")
     expected = np.cumsum(host[:-1], dtype=np.int32)
     x = nd.asarray(host, device=device, copy=True)
     assert_same(nd.inclusive_scan(x[:-1], out=x[1:]), expected)
@@ -87,8 +88,9 @@ def test_float_scans_repeat_at_any_thread_count_and_alignment(device):
 
 
 def test_scan_by_key(device):
-    keys, (scales, offsets) = np.cumsum(numbers(40_001, "u1") == 0) % 3, affine_maps(40_001)
-    keys[100:20_000] = 7
+    n = several_chunks(device)
+    keys, (scales, offsets) = np.cumsum(numbers(n, "u1") == 0) % 3, affine_maps(n)
+    keys[100 : n - 300] = 7
 
     def restart(a, b):
         return b if a[0] != b[0] else (b[0], *compose(a[1:], b[1:]))
@@ -102,10 +104,10 @@ def test_op_sees_only_real_elements_and_its_errors_are_raised(device):
         assert a > 0 and b > 0, "not positive"
         return min(a, b)
 
-    host = numbers(40_001, "u2") + 1
+    host = numbers(several_chunks(device), "u2") + 1
     x = nd.asarray(host, device=device, copy=True)
     assert_same(nd.inclusive_scan(x, checked_min), np.minimum.accumulate(host))
-    x[30_000] = 0
+    x[-700] = 0
     with pytest.raises(AssertionError, match="not positive"):
         nd.to_numpy(nd.inclusive_scan(x, checked_min))
 

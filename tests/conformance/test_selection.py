@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import ndrange as nd
-from tests.conformance.algorithm_inputs import assert_same, numbers
+from tests.conformance.algorithm_inputs import assert_same, numbers, several_chunks
 
-SIZES = [0, 1, 1031, 40_001]
+SIZES = [0, 1, 1031, 5001, pytest.param(140_001, marks=pytest.mark.many_items)]
 
 
 def is_positive(v):
@@ -25,7 +25,7 @@ def test_copy_if_and_partition(device, n):
 @pytest.mark.parametrize("n", SIZES)
 def test_unique_and_reduce_by_key(device, n):
     keys, values = np.cumsum(numbers(n, "u1") < 3, dtype=np.int16) % 5, numbers(n, "f4")
-    keys[2000:30_000] = 9
+    keys[2000 : n // 2] = 9
     heads = np.flatnonzero(np.diff(keys, prepend=-1))
     k, v = (nd.asarray(array, device=device) for array in (keys, values))
     assert_same(nd.unique(k), keys[heads])
@@ -51,12 +51,13 @@ def test_records(device):
 
 def test_a_result_that_could_fill_memory_is_counted_first(device):
     small = device.restricted(memory_size=100_000)
-    multiples = nd.copy_if(nd.kernel(lambda i: i)[40_001].on(small).lazy(), lambda i: i % 1000 == 0)
-    assert_same(multiples, np.arange(0, 40_001, 1000))
+    n = several_chunks(device)
+    multiples = nd.copy_if(nd.kernel(lambda i: i)[n].on(small).lazy(), lambda i: i % 1000 == 0)
+    assert_same(multiples, np.arange(0, n, 1000))
 
 
 def test_errors_in_pred_are_raised(device):
-    x = nd.asarray(np.arange(-20_000, 20_000), device=device)
-    with pytest.raises(ZeroDivisionError, match="item 20000"):
+    x = nd.asarray(np.arange(-2000, several_chunks(device)), device=device)
+    with pytest.raises(ZeroDivisionError, match="item 2000"):
         nd.copy_if(x, lambda v: 100 // v)
-    assert len(nd.copy_if(x, is_positive)) == 19_999
+    assert len(nd.copy_if(x, is_positive)) == several_chunks(device) - 1

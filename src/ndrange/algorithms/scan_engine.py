@@ -44,21 +44,12 @@ class Carry(NamedTuple):
     exists: Any
 
 
-class Horizon(NamedTuple):
-    """What a first pass tells a group: the folds to the end of its chunk and of the input."""
-
-    chunk: Any
-    whole: Any
-
-
 @dataclass
 class Task:
     """The terms are the elements, unless a subclass says otherwise."""
 
     how: Any
     reader: Reader
-
-    looks_ahead = False  # `write` uses the horizon
 
     def read(self, positions: tuple[int, ...], run: int) -> tuple[Any, ...]:
         return self.reader.read(positions, run)
@@ -76,7 +67,11 @@ class Task:
     def combine(self, a: Any, b: Any) -> Any:
         raise NotImplementedError
 
-    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Horizon | None) -> None:
+    def horizon(self, fold_of: Any) -> Any:
+        """What `write` is told where there was a first pass. `fold_of(k)` folds the first `k` chunks."""
+        return None
+
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Any) -> None:
         raise NotImplementedError
 
     def terms(self, positions: tuple[int, ...], run: int) -> tuple[Any, ...]:
@@ -163,7 +158,7 @@ def _scan_tile(task: Any, start: int, stop: int | None, publish: Any = None) -> 
     return Tile(start, end, stop is None, positions, items, runs, leads, total)
 
 
-def _scan_chunk(task: Any, out: Any, start: int, stop: int, carry: Any, horizon: Horizon | None) -> None:
+def _scan_chunk(task: Any, out: Any, start: int, stop: int, carry: Any, horizon: Any) -> None:
     """`carry` is any value if nothing precedes the chunk."""
 
     def advance(carry: Any, first: int, end: int | None) -> Any:
@@ -171,11 +166,12 @@ def _scan_chunk(task: Any, out: Any, start: int, stop: int, carry: Any, horizon:
         task.write(out, tile, Carry(lambda: carry, exists), horizon)
         return _preceded(task.combine, carry, exists, tile.total)
 
-    length, short = _tile_length(task.how.whole), _tile_length(task.how.ragged)
-    tiles = (stop - start) // length
-    for k in range(tiles):
-        carry = advance(carry, start + k * length, None)
-    rest = start + tiles * length
+    rest, short = start, _tile_length(task.how.ragged)
+    if task.how.whole is not None:
+        length = _tile_length(task.how.whole)
+        for k in range((stop - start) // length):
+            carry = advance(carry, start + k * length, None)
+        rest = stop - (stop - start) % length
     for k in range((stop - rest + short - 1) // short):
         carry = advance(carry, rest + k * short, stop)
 
@@ -221,7 +217,7 @@ def scan_chunks(
         total = fold_ordered(task.combine, partials_reader(totals, like), like, 0, chunks, how.carries)
         return total if init is None else task.combine(init, total) if chunks > 0 else init
 
-    horizon = Horizon(fold_of(group.id() + 1), fold_of(group.count())) if how.task.looks_ahead else None
+    horizon = task.horizon(fold_of)
     _scan_chunk(task, out, start, start + min(length, task.reader.size - start), fold_of(group.id()), horizon)
 
 
@@ -229,7 +225,7 @@ def scan_chunks(
 def scan_tiles(_: int, how: Any, extents: Any, status: Any, out: Any, tree: Any, *operands: Any) -> None:
     task = _task(how, extents, tree, operands)
     require_types(parts_of(task.like()), how.term)
-    length, size = _tile_length(how.whole), task.reader.size
+    length, size = _tile_length(how.ragged if how.whole is None else how.whole), task.reader.size
     if how.ahead:  # the cache holds more than waiting groups can, so memory need not idle while they wait
         task.reader.prefetch((group.id() + how.ahead // length) * length, length)
     number, tag = look_back.take_ticket(status)
@@ -244,7 +240,9 @@ def scan_tiles(_: int, how: Any, extents: Any, status: Any, out: Any, tree: Any,
 
         task.write(out, tile, Carry(get, task.init() is not None or number > 0), None)
 
-    if number < size // length:
+    if how.whole is None:
+        scan(number * length, size)
+    elif number < size // length:
         scan(number * length, None)
     else:
         scan(size - size % length + (number - size // length) * _tile_length(how.ragged), size)

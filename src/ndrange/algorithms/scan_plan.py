@@ -39,11 +39,11 @@ class ScanPlan:
         self.how = known(
             term=term,
             is_sum=is_sum,
-            whole=constants(run=shape.run, rows=shape.rows),
+            whole=None if shape == self.ragged else constants(run=shape.run, rows=shape.rows),
             ragged=constants(run=self.ragged.run, rows=self.ragged.rows),
             ahead=tuning.prefetch_distance(work),
             first_pass=constants(run=first.run, rows=first.rows),
-            carries=constants(run=1, rows=4),
+            carries=constants(run=1, rows=4 if self.chunks > 256 else 1),
         )
         self.scratch: tuple[Any, ...] = ()
         self.last: Launch | None = None

@@ -11,7 +11,7 @@ from ndrange.algorithms.elements import add, each
 from ndrange.algorithms.inputs import Source, Where, flat, signature, unpack
 from ndrange.algorithms.outputs import shortened
 from ndrange.algorithms.plans import HostResult, run_planned
-from ndrange.algorithms.scan_engine import Carry, Horizon, Task, Tile
+from ndrange.algorithms.scan_engine import Carry, Task, Tile
 from ndrange.algorithms.scan_plan import ScanPlan
 from ndrange.algorithms.scans import KeyedTask, Op, RunsTask, as_op, store
 from ndrange.language import group
@@ -30,8 +30,6 @@ def _room(arrays: Any) -> int:
 class _Compaction(Task):
     """An item is an element, and whether to keep it. `out` is the arrays, and one for the count."""
 
-    looks_ahead = True
-
     def padding(self, item: Any) -> Any:
         return item[0], False
 
@@ -44,7 +42,11 @@ class _Compaction(Task):
     def combine(self, a: Any, b: Any) -> Any:
         return a + b
 
-    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Horizon | None) -> None:
+    def horizon(self, fold_of: Any) -> Any:
+        """Where the next chunk's elements start."""
+        return fold_of(group.id() + 1) if self.how.overwrites else None
+
+    def write(self, out: Any, tile: Tile, carry: Carry, horizon: Any) -> None:
         arrays, count = out
         if group.size() > 1:
             # Elements first close ranks in local memory, so that the stores are coalesced.
@@ -71,7 +73,7 @@ class _Compaction(Task):
 
     def write_alone(self, arrays: Any, tile: Tile, before: int, horizon: Any) -> None:
         """A CPU would mispredict `keep`, so it stores every element, for the next one kept to overwrite."""
-        end = _room(arrays) if horizon is None else min(_room(arrays), int(horizon.chunk))
+        end = _room(arrays) if horizon is None else min(_room(arrays), int(horizon))
         if self.how.overwrites and before + len(tile.items) <= end:
             for (element, _), rank in zip(tile.items, _ranks(tile)):
                 store(arrays, before + rank, element)
@@ -122,18 +124,22 @@ class _Unique(_Compaction, RunsTask):
 
 @dataclass
 class _Partition(_CopyIf):
+    def horizon(self, fold_of: Any) -> Any:
+        """Where the rejected elements start."""
+        return fold_of(group.count())
+
     def stage(self, stage: Any, tile: Tile, at: int, element: Any, keep: Any, rank: Any) -> None:
         store(stage, rank if keep else np.int32(tile.total) + np.int32(at - tile.start) - rank, element)
 
     def unstage(self, stage: Any, arrays: Any, tile: Tile, before: int, horizon: Any) -> None:
         kept = int(tile.total)
         _copy(stage, 0, arrays, before, kept)
-        _copy(stage, kept, arrays, horizon.whole + (tile.start - before), tile.stop - tile.start - kept)
+        _copy(stage, kept, arrays, horizon + (tile.start - before), tile.stop - tile.start - kept)
 
     def write_alone(self, arrays: Any, tile: Tile, before: int, horizon: Any) -> None:
         for at, (element, keep), rank in zip(tile.positions, tile.items, _ranks(tile)):
             kept = before + rank
-            rejected = horizon.whole + (at - kept)
+            rejected = horizon + (at - kept)
             place = rejected + (kept - rejected) * keep  # arithmetic, since a branch would be mispredicted
             if (tile.is_whole or at < tile.stop) and place < _room(arrays):
                 store(arrays, place, element)

@@ -70,7 +70,7 @@ def unordered_fold(work: Work) -> Shape:
 
 
 def _in_order(work: Work, items: int, elements: int) -> Shape:
-    """On a CPU one item runs through a chunk, since its lanes could not read neighbours and keep the order."""
+    """On a CPU one item runs through a chunk, since lanes that read neighbours lose the order."""
     if work.device.driver.on_host:
         return Shape(1, 1 if work.is_heavy else 8, 1)
     return (
@@ -83,9 +83,10 @@ def ordered_fold(work: Work) -> Shape:
 
 
 def scan(work: Work, looks_back: bool) -> Shape:
-    items, held = (128, 256) if looks_back else (GROUP_ITEMS, 64)  # bytes: a waiting group should hold much
-    most = held // 4 if work.size >= SMALL_SCAN else 4
-    return _in_order(work, items, _power_of_two(held // work.value_bytes, most))
+    if work.size < SMALL_SCAN and not work.device.driver.on_host:
+        return ragged_scan(work)
+    items, held = (128, 256) if looks_back else (GROUP_ITEMS, 64)  # a waiting group should hold many bytes
+    return _in_order(work, items, _power_of_two(held // work.value_bytes, held // 4))
 
 
 def ragged_scan(work: Work) -> Shape:

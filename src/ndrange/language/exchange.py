@@ -25,7 +25,7 @@ def across_sub_groups(total: Any, op: Any, used: int) -> tuple[Any, Any]:
     if most <= _SEGMENT:
         result = _fold_in_turn(totals, total, op, used, most)
     else:
-        result = _fold_by_segments(totals, total, op, used, most)
+        result = _fold_by_segments(totals, total, op, used)
     barrier()
     return result
 
@@ -40,20 +40,20 @@ def _fold_in_turn(totals: Any, like: Any, op: Any, used: int, most: int) -> tupl
     return before, running
 
 
-def _fold_by_segments(totals: Any, like: Any, op: Any, used: int, most: int) -> tuple[Any, Any]:
+def _fold_by_segments(totals: Any, like: Any, op: Any, used: int) -> tuple[Any, Any]:
     """An item scans each segment in place, and then one scans the segments' ends."""
     first = subgroup.rank() * _SEGMENT
     if first < used:
         running = get(totals, first, like)
-        for k in range(1, _SEGMENT):
-            if first + k < used:
-                running = op(running, get(totals, first + k, like))
-                put(totals, first + k, running)
+        for k in range(first + 1, min(first + _SEGMENT, used)):
+            running = op(running, get(totals, k, like))
+            put(totals, k, running)
     barrier()
     if subgroup.rank() == 0:
         running = get(totals, min(_SEGMENT, used) - 1, like)
-        for start in range(_SEGMENT, used, _SEGMENT):
-            last = min(start + _SEGMENT, used) - 1
+        last = _SEGMENT - 1
+        while last < used - 1:
+            last = min(last + _SEGMENT, used - 1)
             running = op(running, get(totals, last, like))
             put(totals, last, running)
     barrier()

@@ -68,12 +68,13 @@ def shuffle(x: Any, lane: int) -> Any:
 def scan_first(x: Any, op: Any, lanes: int) -> Any:
     """The inclusive scan of the first `lanes` lanes. `op` never sees the values of the others."""
     me, end = np.int32(lane()), np.int32(lanes)  # a GPU compares 32 bits faster
-    for level in range((min(cooperation.sub_group_bounds()[1], group_items()) - 1).bit_length()):
-        distance = 1 << level
-        if distance < size():
-            before = take(x, max(me - np.int32(distance), 0))
-            if distance <= me < end:
-                x = op(before, x)
+    least, most = cooperation.sub_group_bounds()
+    # A size that is not a constant leaves the loop to the device's compiler, which knows it.
+    for level in range((min(most if least == most else size(), group_items()) - 1).bit_length()):
+        distance = np.int32(1 << level)
+        before = take(x, max(me - distance, 0))
+        if distance <= me < end:
+            x = op(before, x)
     return x
 
 
