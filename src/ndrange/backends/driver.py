@@ -64,6 +64,7 @@ class Driver(ABC):
     indexable_parameters = True  # a kernel can index a table where it lies among its parameters
     forward_progress = False  # a running group is never starved by one that waits for it
     emulated = False  # it runs the code meant for a GPU, but on a CPU
+    forked: Any = False  # true in a child process that cannot use the device
     on_host = False  # its arrays are NumPy's, and its launches finish before they return
     array_type: type = np.ndarray  # of its arrays, if on the host
 
@@ -164,5 +165,5 @@ class Driver(ABC):
 
     def deliver(self) -> None:
         """Print and raise what finished kernels have left."""
-        if "_mailbox" in self.__dict__:
+        if "_mailbox" in self.__dict__ and not self.forked:
             self._mailbox.deliver()

@@ -43,6 +43,7 @@ LIMITS: dict[str, Callable[[Any], str]] = {
     "max_group_counts(3)": lambda device: _per_axis(device.max_group_counts(3)),
     "max_items_per_launch": lambda device: _count(device.max_items_per_launch),
     "sub_group_sizes": lambda device: ", ".join(map(str, device.sub_group_sizes)),
+    "has_float64": lambda device: str(device.has_float64),
 }
 
 

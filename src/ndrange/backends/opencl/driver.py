@@ -92,7 +92,10 @@ class _Slot(Slot):
     def __init__(self, queue: cl.CommandQueue, nbytes: int) -> None:
         # A copy from pageable memory would wait for the queue.
         pinned = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-        self.host, _ = cl.enqueue_map_buffer(queue, pinned, cl.map_flags.WRITE, 0, (nbytes,), np.uint8)
+        mapped: Any = cl.enqueue_map_buffer(
+            queue, pinned, cl.map_flags.WRITE, 0, (nbytes,), np.dtype(np.uint8)
+        )
+        self.host = mapped[0]
         self.device = cl.Buffer(queue.context, cl.mem_flags.READ_ONLY, nbytes)
         self.argument = self.device.int_ptr.to_bytes(WORD, "little")
         self.copied: Any = None  # the queue is in order, so the next copy cannot overtake the kernel
@@ -218,13 +221,14 @@ class OpenClDriver(Driver):
             try:
                 program._build(" ".join(options).encode(), [device])
             except cl.Error:
-                log = program.get_build_info(device, cl.program_build_info.LOG)
+                log = str(program.get_build_info(device, cl.program_build_info.LOG))
                 raise DeviceError(f"{self.name} could not compile the kernel:\n{log[:2000]}") from None
             return program
 
         def compile_source() -> bytes:
             fresh.append(built(source))
-            return bytes(fresh[0].get_info(cl.program_info.BINARIES)[0])
+            (binary,) = cast(list[bytes], fresh[0].get_info(cl.program_info.BINARIES))
+            return binary
 
         versions = device.platform.name, device.platform.version, device.name, device.driver_version
         binary = cached(("opencl", *versions, *options, source), compile_source)
@@ -272,10 +276,6 @@ class OpenClDriver(Driver):
     def _wait(self) -> None:
         self.queue.finish()
         self.memory.trim()
-
-    def deliver(self) -> None:
-        if not self.forked.value:
-            super().deliver()
 
     @_exclusive
     def mark(self, stream: int = 0) -> Any:
