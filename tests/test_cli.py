@@ -39,7 +39,7 @@ def test_devices_says_what_to_install(monkeypatch):
 def test_demo_reaches_the_known_answer_on_the_best_device():
     result = invoke("demo")
     assert result.exit_code == 0
-    gpus = [device.name for device in nd.devices() if device.kind == "gpu"]
+    gpus = [device.name for device in nd.devices() if device.kind == "gpu" and not device.driver.emulated]
     assert f"on {gpus[0] if gpus else 'cpu'} " in result.output
     assert "1.0890695268" in result.output
     assert float(re.search(r"known answer: (\S+)", result.output)[1]) < 1e-12

@@ -16,7 +16,8 @@ DeviceOption = Annotated[
 def chosen_device(name: str | None) -> nd.Device:
     if name is not None:
         return nd.device(name)
-    return next((device for device in nd.devices() if device.kind == "gpu"), nd.device("cpu"))
+    gpus = (device for device in nd.devices() if device.kind == "gpu" and not device.driver.emulated)
+    return next(gpus, nd.device("cpu"))
 
 
 def fail(reason: object) -> NoReturn:
