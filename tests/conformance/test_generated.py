@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from ndrange.compiler.analysis import interior
 from ndrange.compiler.analysis.body import Body
-from ndrange.planning import simd, threads
+from ndrange.planning import threads, vectors
 from tests.helpers import blank, check, define
 
 INTEGER_TYPES = ["int64", "int32", "int16", "int8", "uint8", "uint32"]
@@ -220,7 +220,7 @@ def test_generated_kernels_survive_widening_and_a_rim(device, source, items):
     note(source)
     outputs = blank((SLOTS + 5, items)), blank((SLOTS + 5, items), "f8"), blank(SLOTS)
     with (
-        mock.patch.object(simd, "VECTOR_MARGIN", math.inf),
+        mock.patch.object(vectors, "VECTOR_MARGIN", math.inf),
         mock.patch.object(interior, "MIN_ITEMS_FOR_RIM", 0),
         mock.patch.object(threads, "MIN_ITEMS_FOR_TILES", 0),
         mock.patch.object(Body, "is_straight", property(lambda body: True)),

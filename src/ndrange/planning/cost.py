@@ -64,10 +64,10 @@ class Cost:
         registers = max(node.type.size * self.lanes / self.target.vector_bytes, 1) / self.lanes
         varies = self.body.sources(node) >> self.axis & 1
         if op in MEMORY:
-            scattered = 3 if op in WRITES else 1.3
+            scattered = 4 if op in WRITES else 1.6
             return {
                 "adjacent": (0.6, registers),
-                "strided": (0.6, 4 * registers),
+                "strided": (0.6, 3 * registers),
                 "scattered": (0.6, scattered),
                 "atomic": (20, 22),
             }[self.pattern(node)]

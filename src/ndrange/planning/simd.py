@@ -1,33 +1,37 @@
-"""Plans a CPU launch: vector width, cache tiles and threads."""
+"""Plans a CPU launch: vectors, threads, and the tiles that the threads take."""
 
-import functools
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from ndrange.compiler.analysis.body import DATA, Body, terms
+from ndrange.compiler.analysis.body import AXES, Body
 from ndrange.compiler.analysis.interior import Regions
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.analysis.sharing import Sharing
-from ndrange.compiler.ir.nodes import Node
-from ndrange.compiler.passes.interleave import MAX_STRIDE
-from ndrange.compiler.schedule.simd import CACHE_LINE, SimdSchedule
+from ndrange.compiler.schedule.simd import SimdSchedule
 from ndrange.compiler.target import Target
 from ndrange.core.limits import Limits
-from ndrange.planning.contention import find_candidates
-from ndrange.planning.cost import Cost, workers_for
+from ndrange.planning.contention import Candidate, find_candidates
+from ndrange.planning.cost import workers_for
 from ndrange.planning.plan import Plan, box_values
 from ndrange.planning.splitting import ceil_div
-from ndrange.planning.traffic import Stream, Traffic, find_traffic
+from ndrange.planning.traffic import Traffic, find_traffic
+from ndrange.planning.vectors import Estimate, Vectoriser
 
 _TILE_CYCLES = 4_000_000  # bounds how long Ctrl-C, or an idle thread, waits
-VECTOR_MARGIN = 0.9  # vectors must be estimated to cost less than this share
 _LONG_ITEM_CYCLES = 10_000_000
 _TILES_PER_WORKER = 8
 _CACHE_BYTES = 512 << 10  # of one core, for a stencil's planes
 _STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
 _MAX_BINS_BYTES = 64 << 20
 _TRANSPOSED_TILE = 128, 256  # along the fastest axis, and along the axis that a load prefers
-_LARGE_BODY = 400  # operations
+
+
+class _Team(NamedTuple):
+    estimate: Estimate
+    workers: int
+    serial: bool = False
+    candidates: Sequence[Candidate] = ()
 
 
 def plan_simd(
@@ -39,138 +43,70 @@ def plan_simd(
     optimise: bool,
     in_cache: bool = False,
 ) -> Plan:
-    """With `in_cache` the caller runs small boxes of the space, again and again."""
+    """With `in_cache` the caller's threads run small boxes of the space, again and again."""
     body = regions.inner
     traffic = find_traffic(regions, ranges, target.vector_bytes // 8, may_merge=not in_cache)
-    widest = _lanes(body, traffic, target) if optimise else 1
-    size, axis = traffic.box.size, traffic.order[-1]
-    arrays = {stream.access.attr.buffers: stream.size for stream in traffic.streams if any(stream.slopes)}
-    item_bytes, streams = sum(arrays.values()), {stream.access.args[0]: stream for stream in traffic.streams}
-
-    def estimate(plain: frozenset[Any]) -> tuple[float, int]:
-        """Cycles per item and the lanes to use, if the updates of `plain` buffers are not atomic."""
-        pattern = functools.partial(_pattern, body, streams, axis, plain | sharing.owned | sharing.summed)
-        scalar, vector = Cost(body, ranges, target, widest, axis, pattern).of(body.nodes)
-        cycles, lanes = (scalar, 1) if vector > VECTOR_MARGIN * scalar else (vector, widest)
-        return cycles + item_bytes / 24 + 0.05, lanes
-
-    cycles, lanes = estimate(body.plainly_updated)
-    workers, serial, candidates = workers_for(size * cycles, limits), False, []
+    vectoriser, size = Vectoriser(regions, ranges, sharing, traffic, target, optimise), traffic.box.size
+    alone = vectoriser.estimate(body.plainly_updated)
+    team = _Team(alone, workers_for(size * alone.cycles, limits))
     if not in_cache and body.updates.keys() - sharing.owned - sharing.summed:
-        if workers > 1:
-            candidates = [
-                c
-                for c in find_candidates(regions.general, ranges, sharing)
-                if c.items * workers <= size and c.nbytes <= _MAX_BINS_BYTES
-            ]
-        shared = estimate(frozenset(buffer for c in candidates for buffer in c.bins.access.buffers))
-        if workers > 1 and (candidates or shared[0] / workers < cycles):
-            cycles, lanes = shared
-        else:  # one thread with no atomics is quicker
-            workers, serial, candidates = min(workers, 1), True, []
-    fewest = max((candidate.items for candidate in candidates), default=0)
+        team = _share_updates(team, vectoriser, find_candidates(regions.general, ranges, sharing), size)
+    (cycles, lanes), fewest = team.estimate, max((each.items for each in team.candidates), default=0)
     polls = "loop" in body.ops or cycles * max(lanes, fewest // 16) > _LONG_ITEM_CYCLES
-    workers = max(workers, polls)
-    is_irregular = "loop" in body.ops or any(
-        body.sources(node) & 0xFF for node in body.all if node.op == "for"
-    )
-    share = size / (workers * _TILES_PER_WORKER * (8 if is_irregular else 1)) if workers > 1 else size
-    items = int(min(share, _TILE_CYCLES / cycles / (16 if is_irregular else 1)))
-    if candidates:  # every tile pays for its bins
+    workers = max(team.workers, polls)
+
+    is_uneven = "loop" in body.ops or any(body.sources(node) & AXES for node in body.all if node.op == "for")
+    share = size / (workers * _TILES_PER_WORKER) if workers > 1 else size
+    items = int(min(share, _TILE_CYCLES / cycles) / (8 if is_uneven and workers > 1 else 1))
+    if team.candidates:  # every tile pays for its bins
         items = max(items, ceil_div(size, workers * max(size // (4 * fewest * workers + 1), 1)))
     items = max(min(items, limits.max_items_per_launch), 1)
-    tile = _tile(traffic, body, items, item_bytes, min(lanes, limits.max_items_per_launch), bool(candidates))
+    tile = _tile(traffic, None if team.candidates else body, items, min(lanes, limits.max_items_per_launch))
     values = box_values(traffic.box, traffic.interior)
     for axis, extent in enumerate(traffic.box.shape):
         values["tile", axis], values["tiles", axis] = tile[axis], ceil_div(extent, tile[axis])
-    for candidate in candidates:
+    for candidate in team.candidates:
         values |= candidate.values()
-    masked_only = lanes > 1 and (len(body.all) > _LARGE_BODY or bool(body.ops & {"for", "loop"}))
-    streaming = (
-        lanes > 1
-        and not (masked_only or in_cache)
-        and bool(sharing.write_only)
-        and traffic.crossing_axis() is None
-        and size * item_bytes >= _STREAMING_BYTES
-    )
     tiles = math.prod(values["tiles", axis] for axis in traffic.order)
-    return Plan(
-        SimdSchedule(
-            traffic.order, lanes, masked_only, streaming, polls, serial, tuple(c.bins for c in candidates)
-        ),
-        values,
-        tiles,
-        math.prod(tile),
-        64,
-        min(workers, tiles),
-    )
+
+    leaves_cache = not in_cache and size * traffic.item_bytes() >= _STREAMING_BYTES
+    bins = tuple(candidate.bins for candidate in team.candidates)
+    schedule = SimdSchedule(traffic.order, vectoriser.choose(lanes, leaves_cache), polls, team.serial, bins)
+    return Plan(schedule, values, tiles, math.prod(tile), 64, min(workers, tiles))
 
 
-def _lanes(body: Body, traffic: Traffic, target: Target) -> int:
-    if not body.may_run_in_lock_step:
-        return 1
-    axis = traffic.order[-1]
-    sizes = [stream.size for stream in traffic.streams if stream.is_adjacent(axis)]
-    data = [
-        node.type.size
-        for node in body.all
-        if node.type.kind in "fiu" and body.sources(node) & DATA and node.op != "cast"
-    ]
-    narrowest, widest = min(sizes + data, default=8), max(sizes + data, default=8)
-    width = target.vector_bytes
-    if body.ops & {"for", "loop"}:  # two registers hide the latency of a loop's recurrence
-        return min(2 * width // widest, 32)
-    return min(max(width, CACHE_LINE * (len(body.all) <= _LARGE_BODY)) // narrowest, 4 * width // widest)
+def _share_updates(alone: _Team, vectoriser: Vectoriser, found: list[Candidate], size: int) -> _Team:
+    """Private bins where they repay themselves; else atomics, unless one thread without them is quicker."""
+    if alone.workers > 1:
+        kept = [
+            each for each in found if each.items * alone.workers <= size and each.nbytes <= _MAX_BINS_BYTES
+        ]
+        shared = vectoriser.estimate(
+            frozenset(buffer for each in kept for buffer in each.bins.access.buffers)
+        )
+        if shared.cycles / alone.workers < alone.estimate.cycles:
+            return _Team(shared, alone.workers, False, kept)
+    return _Team(alone.estimate, min(alone.workers, 1), True)
 
 
-def _pattern(body: Body, streams: dict[Node, Stream], axis: int, plain: frozenset[Any], access: Node) -> str:
-    stream = streams.get(access.args[0])
-    if stream is None:  # a private array, whose lanes lie side by side
-        return "scattered" if body.sources(access.args[0]) >> axis & 1 else "adjacent"
-    if access.op in ("update", "atomic") and not access.attr.buffers <= plain:
-        return "atomic"
-    if stream.is_adjacent(axis) or not stream.step(axis):
-        return "adjacent"
-    is_fixed = all(
-        stride.op == "const"
-        for subscript, stride in terms(access.args[0])
-        if body.sources(subscript) >> axis & 1
-    )
-    is_short = (
-        is_fixed and not stream.tangled >> axis & 1 and 0 < stream.slopes[axis] <= MAX_STRIDE * stream.size
-    )
-    is_one_way = all(len(body.touched[buffer]) == 1 for buffer in access.attr.buffers) and access.op in (
-        "load",
-        "store",
-    )
-    return "strided" if is_short and is_one_way else "scattered"
-
-
-def _tile(
-    traffic: Traffic, body: Body, items: int, item_bytes: int, lanes: int, is_binned: bool
-) -> list[int]:
-    """About `items` items, in whole rows where they fit, and so thin that a stencil's planes stay in cache."""
-    shape, order = traffic.box.shape, traffic.order
-    tile = [1] * len(shape)
-    crossing = traffic.crossing_axis()
-    if crossing is not None and not is_binned and items >= math.prod(_TRANSPOSED_TILE) // 16:
+def _tile(traffic: Traffic, body: Body | None, items: int, lanes: int) -> list[int]:
+    """About `items` items, in whole rows where they fit. Given the body, also shaped to suit the cache."""
+    shape, order, crossing = traffic.box.shape, traffic.order, traffic.crossing_axis()
+    tile, plane, within_plane = [1] * len(shape), items, order[:0]
+    if body and crossing is not None and items >= math.prod(_TRANSPOSED_TILE) // 16:
         tile[order[-1]] = min(_TRANSPOSED_TILE[0], shape[order[-1]])
         tile[crossing] = min(_TRANSPOSED_TILE[1], shape[crossing], items // tile[order[-1]])
         return tile
-    reused = next((axis for axis in order[:-1] if body.reach.get(axis) and shape[axis] > 1), None)
-    plane = (
-        items
-        if reused is None or is_binned
-        else min(items, max(_CACHE_BYTES // (max(item_bytes, 1) * (body.reach[reused] + 2) // 2), 1024))
-    )
+    reused = next((axis for axis in order[:-1] if body and body.reach.get(axis) and shape[axis] > 1), None)
+    if body and reused is not None:
+        kept_bytes = max(traffic.item_bytes(), 1) * (body.reach[reused] + 2) // 2
+        plane, within_plane = (
+            min(items, max(_CACHE_BYTES // kept_bytes, 1024)),
+            order[order.index(reused) + 1 :],
+        )
     for axis in reversed(order):
-        is_within_plane = reused is not None and order.index(axis) > order.index(reused)
-        room = max((plane if is_within_plane else items) // math.prod(tile), 1)
+        room = max((plane if axis in within_plane else items) // math.prod(tile), 1)
         tile[axis] = ceil_div(shape[axis], ceil_div(shape[axis], room))
         if axis == order[-1] and tile[axis] < shape[axis]:
-            tile[axis] = (
-                ceil_div(tile[axis], lanes) * lanes
-                if tile[axis] + lanes <= room
-                else max(room // lanes, 1) * lanes
-            )
+            tile[axis] = lanes * max(min(ceil_div(tile[axis], lanes), room // lanes), 1)
     return tile

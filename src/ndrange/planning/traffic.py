@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ndrange.compiler.analysis.body import AXES, Body, element_type
+from ndrange.compiler.analysis.body import AXES, Body, element_type, terms
 from ndrange.compiler.analysis.interior import MIN_ITEMS_FOR_RIM, Regions
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.ir.nodes import WRITES, Node
@@ -18,6 +18,7 @@ class Stream(NamedTuple):
     size: int  # of the element
     slopes: tuple[int, ...]  # bytes per step along each axis
     tangled: int  # the axes along which it moves irregularly
+    component: tuple[int, ...]  # its constant subscripts
 
     def step(self, axis: int) -> int:
         return _LINE if self.tangled >> axis & 1 else min(abs(self.slopes[axis]), _LINE)
@@ -32,6 +33,13 @@ class Traffic(NamedTuple):
     box: Box  # the space, with axes that continue each other in memory merged
     interior: Box
 
+    def item_bytes(self) -> int:
+        """About what an item brings in or sends out: a stencil's neighbours are other items' own."""
+        moving = (stream for stream in self.streams if any(stream.slopes))
+        return sum(
+            {(stream.access.attr.buffers, stream.component): stream.size for stream in moving}.values()
+        )
+
     def crossing_axis(self) -> int | None:
         """An axis along which an access is adjacent, if the fastest axis takes it from line to line."""
         *outer, fastest = self.order
@@ -45,7 +53,13 @@ def find_traffic(regions: Regions, ranges: Ranges, lanes: int, may_merge: bool =
     """`lanes` is how many items of the fastest axis run together whether or not it is that long."""
     body, box = regions.inner, ranges.box
     streams = [
-        Stream(access, element_type(access).size, ranges.byte_slopes(address), body.tangled(address) & AXES)
+        Stream(
+            access,
+            element_type(access).size,
+            ranges.byte_slopes(address),
+            body.tangled(address) & AXES,
+            tuple(at.attr for at, _ in terms(address) if at.op == "const"),
+        )
         for address, access in body.addresses.items()
     ]
     order = tuple(range(box.ndim))

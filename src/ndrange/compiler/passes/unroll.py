@@ -1,4 +1,4 @@
-"""Unrolls loops that only read, so that a GPU thread has several iterations' loads in flight at once.
+"""Unrolls loops that only read, so that several iterations' loads can be made together.
 
 A check would stop later loads from starting. The unrolled loop therefore only notes a subscript that is
 out of range, reads element 0 in its place, and leaves that batch and the rest to the original loop.
@@ -12,13 +12,13 @@ from ndrange.compiler.ir.nodes import PURE, Node, Var, const
 from ndrange.compiler.ir.rewrite import Rewriter, remove_dead_code
 from ndrange.compiler.ir.types import BOOL, GLOBAL, U64
 
-_CHECKED_COPIES, _FAR_COPIES = 4, 32
 _MAX_OPERATIONS = 400  # of the unrolled body
 
 
-def unroll(body: Body, is_far: bool) -> Body:
+def unroll(body: Body, copies: int, checked_copies: int = 1) -> Body:
+    """`checked_copies` is for loops that check a subscript."""
     b = Builder()
-    _Unroller(b, is_far).run(body.nodes)
+    _Unroller(b, copies, checked_copies).run(body.nodes)
     return Body(remove_dead_code(b.block.nodes))
 
 
@@ -44,14 +44,14 @@ class _Batch(Rewriter):
 
 
 class _Unroller(Rewriter):
-    def __init__(self, b: Builder, is_far: bool) -> None:
+    def __init__(self, b: Builder, copies: int, checked_copies: int) -> None:
         super().__init__(b)
-        self.is_far = is_far
+        self.copies, self.checked_copies = copies, checked_copies
 
     def on_for(self, node: Node) -> None:
         block, (start, stop) = node.blocks[0], self.args(node)
         extents = {inner.args[1]: None for inner in block if inner.op == "subscript"}
-        copies = _CHECKED_COPIES if extents else _FAR_COPIES if self.is_far else 1
+        copies = self.checked_copies if extents else self.copies
         loads = [inner for inner in block if inner.op == "load"]
         only_reads = all(inner.op in (*PURE, "get", "set", "load", "subscript") for inner in block)
         is_simple = only_reads and all(load.args[0].type is GLOBAL and load.attr.checked for load in loads)

@@ -378,6 +378,10 @@ class _Printer:
         unsigned = "u" * (operator in ("min", "max") and type.kind == "u")
         return self.let(f"atomicrmw {unsigned}{name} ptr {pointer}, {operands} seq_cst")
 
+    def on_prefetch(self, node: Node) -> None:
+        read, first_level, data = (("i32", str(value)) for value in (0, 3, 1))
+        self.do(self.call("llvm.prefetch.p0", "void", self.address(node, I64), read, first_level, data))
+
     def on_fence(self, node: Node) -> None:
         self.do("fence seq_cst")
 

@@ -1,0 +1,143 @@
+"""Whether and how a CPU kernel runs in vectors."""
+
+import functools
+from typing import Any, NamedTuple
+
+from ndrange.compiler.analysis.body import AXES, DATA, terms
+from ndrange.compiler.analysis.interior import Regions
+from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.analysis.sharing import Sharing
+from ndrange.compiler.ir.nodes import Node
+from ndrange.compiler.passes.interleave import MAX_STRIDE
+from ndrange.compiler.schedule.simd import CACHE_LINE, Vectors
+from ndrange.compiler.target import Target
+from ndrange.planning.cost import Cost
+from ndrange.planning.traffic import Stream, Traffic
+
+VECTOR_MARGIN = 0.9  # vectors must be estimated to cost less than this share
+_LARGE_BODY = 400  # operations
+
+
+class Estimate(NamedTuple):
+    cycles: float  # for one item
+    lanes: int
+
+
+class Vectoriser:
+    def __init__(
+        self,
+        regions: Regions,
+        ranges: Ranges,
+        sharing: Sharing,
+        traffic: Traffic,
+        target: Target,
+        optimise: bool,
+    ) -> None:
+        self.body = body = regions.inner
+        self.ranges, self.sharing, self.traffic, self.target = ranges, sharing, traffic, target
+        self.axis, self.crossing = traffic.order[-1], traffic.crossing_axis()
+        self.streams = {stream.access.args[0]: stream for stream in traffic.streams}
+        self.lanes = self._natural_lanes() if optimise and body.may_run_in_lock_step else 1
+        # Gathers that become whole loads, if a loop is unrolled or several rows run together.
+        gathers = [
+            s for s in traffic.streams if s.access.op == "load" and s.size >= 4 and s.step(self.axis) > s.size
+        ]
+        self.walked = [stream for stream in gathers if self._is_walked(stream)]
+        may_cross = body.is_straight and len(body.all) <= _LARGE_BODY // 8 and regions.general is body
+        self.crossed = [
+            s for s in gathers if may_cross and self.crossing is not None and s.is_adjacent(self.crossing)
+        ]
+
+    def _natural_lanes(self) -> int:
+        body, width = self.body, self.target.vector_bytes
+        sizes = [stream.size for stream in self.traffic.streams if stream.is_adjacent(self.axis)]
+        sizes += [
+            n.type.size
+            for n in body.all
+            if n.type.kind in "fiu" and body.sources(n) & DATA and n.op != "cast"
+        ]
+        narrowest, widest = min(sizes, default=8), max(sizes, default=8)
+        if body.ops & {"for", "loop"}:  # two registers hide the latency of a loop's recurrence
+            return min(2 * width // widest, 32)
+        return min(max(width, CACHE_LINE * (len(body.all) <= _LARGE_BODY)) // narrowest, 4 * width // widest)
+
+    def _is_walked(self, stream: Stream) -> bool:
+        """Whether a loop moves it along a row, in step for all items."""
+        return not stream.tangled and any(
+            stride.op == "const"
+            and stride.attr == stream.size
+            and subscript.op == "for"
+            and not self.body.sources(subscript) & AXES
+            for subscript, stride in terms(stream.access.args[0])
+        )
+
+    def estimate(self, exclusive: frozenset[Any]) -> Estimate:
+        """The better of vectors and single items, if the updates of `exclusive` buffers are not atomic."""
+        pattern = functools.partial(self._pattern, exclusive | self.sharing.owned | self.sharing.summed)
+        scalar, vector = Cost(self.body, self.ranges, self.target, self.lanes, self.axis, pattern).of(
+            self.body.nodes
+        )
+        cycles, lanes = (scalar, 1) if vector > VECTOR_MARGIN * scalar else (vector, self.lanes)
+        return Estimate(cycles + self.traffic.item_bytes() / 24 + 0.05, lanes)
+
+    def _pattern(self, plain: frozenset[Any], access: Node) -> str:
+        body, axis, stream = self.body, self.axis, self.streams.get(access.args[0])
+        if stream is None:  # a private array, whose lanes lie side by side
+            return "scattered" if body.sources(access.args[0]) >> axis & 1 else "adjacent"
+        if access.op in ("update", "atomic") and not access.attr.buffers <= plain:
+            return "atomic"
+        if stream.is_adjacent(axis) or not stream.step(axis):
+            return "adjacent"
+        if stream in self.walked or stream in self.crossed:
+            return "strided"
+        is_fixed = all(
+            stride.op == "const" for at, stride in terms(access.args[0]) if body.sources(at) >> axis & 1
+        )
+        is_short = not stream.tangled >> axis & 1 and 0 < stream.slopes[axis] <= MAX_STRIDE * stream.size
+        is_one_way = all(body.touched[buffer] in ({"load"}, {"store"}) for buffer in access.attr.buffers)
+        return "strided" if is_fixed and is_short and is_one_way else "scattered"
+
+    def choose(self, lanes: int, leaves_cache: bool) -> Vectors:
+        if lanes == 1:
+            return Vectors()
+        leaders = self._leaders() if leaves_cache else ()
+        if len(self.body.all) > _LARGE_BODY or self.body.ops & {"for", "loop"}:
+            unroll = CACHE_LINE // min((stream.size for stream in self.walked), default=CACHE_LINE)
+            return Vectors(lanes, lanes, masked_only=True, unroll=unroll, leaders=leaders)
+        if self.crossed:
+            return Vectors(
+                lanes, lanes, rows=(self.crossing, 32 // min(stream.size for stream in self.crossed))
+            )
+        streaming = leaves_cache and bool(self.sharing.write_only) and self.crossing is None
+        return Vectors(lanes * self._vectors_at_once(lanes), lanes, streaming=streaming, leaders=leaders)
+
+    def _vectors_at_once(self, lanes: int) -> int:
+        """Several share a stencil's loads along the row, and keep the adders busy during a long sum.
+
+        An update in place gains most, since a load that overlaps the last vector's store waits for it.
+        """
+        body, extent = self.body, self.traffic.box.shape[self.axis]
+        is_long_sum = sum(node.op == "add" and node.type.kind == "f" for node in body.all) >= 12
+        most = (
+            4
+            if body.reach.get(self.axis) and extent >= 28 * lanes
+            else 2
+            if body.reach.get(self.axis) or is_long_sum
+            else 1
+        )
+        widest = max((stream.size for stream in self.traffic.streams), default=8)
+        fits = min(4 * self.target.vector_bytes // (lanes * widest), 64 // lanes)
+        return max(min(most, fits), 1) if extent >= 6 * lanes and len(body.all) <= _LARGE_BODY * 2 // 3 else 1
+
+    def _leaders(self) -> tuple[tuple[Node, int], ...]:
+        """Of each array that is read densely, the load at the highest address, and its step."""
+        found: dict[Node, tuple[int, Node, int]] = {}
+        for address, stream in self.streams.items():
+            step, pointer = stream.slopes[self.axis], address.args[0]
+            if stream.access.op != "store" and self.body.is_affine(address) and 0 < step <= 2 * CACHE_LINE:
+                offset = sum(
+                    self.ranges.of(at).low * self.ranges.of(stride).low for at, stride in terms(address)
+                )
+                if offset >= found.get(pointer, (offset,))[0]:
+                    found[pointer] = offset, stream.access, step
+        return tuple((load, step) for _, load, step in found.values())
