@@ -126,6 +126,12 @@ def test_tuples_maps_and_named_tuples(device):
     same(nd.reduce(spans, lambda p, q: Span(min(p.low, q.low), max(p.high, q.high))), (a.min(), a.max()))
 
 
+def test_a_result_on_the_device_serves_as_a_scalar(device):
+    x, largest = nd.asarray(np.arange(9), device=device), nd.empty((), np.int64, device=device)
+    assert nd.sum(nd.map(operator.sub, nd.max(x, out=largest), x)) == 36
+    assert nd.sum(largest) == 8
+
+
 def test_a_changed_closure_changes_the_result_and_its_type(device):
     x = nd.asarray(np.arange(10, dtype=np.int32), device=device)
     for factor in (2, 3, np.float32(0.5), 2):

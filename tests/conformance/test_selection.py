@@ -1,3 +1,5 @@
+from collections import namedtuple
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,9 @@ import ndrange as nd
 from tests.conformance.algorithm_inputs import assert_same, numbers, several_chunks
 
 SIZES = [0, 1, 1031, 5001, pytest.param(140_001, marks=pytest.mark.many_items)]
+
+
+Pair = namedtuple("Pair", "first second")
 
 
 def is_positive(v):
@@ -41,6 +46,14 @@ def test_tuples_and_lazy_inputs(device):
     host = numbers(30 * 50, "i2").reshape(30, 50)
     located = nd.kernel(lambda i, j, a: ((i, j), a[i, j]))[30, 50].lazy(nd.asarray(host, device=device))
     assert_same(nd.copy_if(located, lambda e: e[1] > 5), (np.nonzero(host > 5), host[host > 5]))
+
+
+def test_named_tuples_keep_their_fields(device):
+    host = numbers(300, "i4")
+    pairs = Pair(*(nd.asarray(array, device=device) for array in (host, -host)))
+    assert_same(nd.copy_if(pairs, lambda p: p.second > 2), (host[host < -2], -host[host < -2]))
+    found = nd.exclusive_scan(pairs, lambda p, q: Pair(p.first + q.first, p.second + q.second))
+    assert_same(found, (host.cumsum(dtype="i4") - host, host - host.cumsum(dtype="i4")))
 
 
 def test_records(device):

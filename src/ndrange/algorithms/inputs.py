@@ -2,13 +2,14 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from ndrange.algorithms.elements import each
+from ndrange.algorithms.elements import add, each
 from ndrange.algorithms.reading import Computed, Grid, Mapped, Reader
 from ndrange.algorithms.tuning import HEAVY_OPERATIONS, Work
 from ndrange.arrays.array import Array
@@ -103,6 +104,17 @@ def _leaves(x: Any) -> Iterator[Any]:
         raise TypeError(f"an algorithm takes arrays, lazy values and tuples of them, not {type(x).__name__}")
 
 
+def as_op(op: Any) -> Any:
+    """Python's `+` would join tuples."""
+    require_function(op, "op")
+    return add if op is operator.add or op is np.add else op
+
+
+def require_function(function: Any, name: str) -> None:
+    if not callable(function):
+        raise TypeError(f"`{name}` must be a function of elements, not {type(function).__name__}")
+
+
 def flat(tree: Any) -> list[Any]:
     """The members of nested tuples."""
     return [leaf for member in tree for leaf in flat(member)] if isinstance(tree, tuple) else [tree]
@@ -157,7 +169,9 @@ class Source:
     ) -> None:
         leaves, tree = list(_leaves(x)), unpack(x)[0]
         lazies = [leaf for leaf in leaves if type(leaf) is Lazy]
-        arrays = [found for leaf in leaves if (found := foreign.locate(leaf))]
+        located = [found for leaf in leaves if (found := foreign.locate(leaf))]
+        # An array with no axes is a scalar, unless there is nothing else.
+        arrays = [found for found in located if found.geometry.shape] or ([] if lazies else located)
         geometries = [array.geometry for array in arrays]
         shapes = list(dict.fromkeys([g.shape for g in geometries] + [lazy.space.shape for lazy in lazies]))
         if not shapes:
@@ -170,7 +184,7 @@ class Source:
             if binding.special.trace.results is None:
                 raise TypeError(f"{lazy.function.__name__} returns nothing, so its launch cannot be lazy")
         placed = [b.device for lazy, b in zip(lazies, bindings) if lazy.device or b.device.name != "cpu"]
-        self.device = _common_device(device, placed + [geometry.device for geometry in geometries])
+        self.device = _common_device(device, placed + [found.geometry.device for found in located])
         is_dense = all(geometry.is_contiguous() for geometry in geometries) or (
             any_order
             and len({tuple(stride / g.dtype.itemsize for stride in g.strides) for g in geometries}) == 1
@@ -213,6 +227,10 @@ class Source:
         dividers = [divider(extent if self.size else 1, 8 * word(0).itemsize) for extent in self.shape]
         magics, shifts = (tuple([word(value) for value in column]) for column in zip(*dividers))
         return Grid(self.size, self.shape, magics, shifts)
+
+    def require_numbers(self) -> None:
+        if any(dtype.names for dtype in flat(self.element)):
+            raise TypeError("records cannot be combined or compared: pass a field, or a tuple of fields")
 
     def new_arrays(self, size: int, dtypes: Any = None) -> Any:
         """An array with one axis for each member of an element."""

@@ -64,6 +64,8 @@ def _joined(runs: tuple[Any, ...]) -> tuple[Any, ...]:
 def _values(tree: Any, points: tuple[Any, ...], run: int, aligned: bool) -> tuple[Any, ...]:
     """The elements at `points`, which come in runs of `run` neighbours. All loads precede all mapping."""
     if isinstance(tree, np.ndarray):
+        if tree.ndim == 0:
+            return (tree[()],) * len(points)
         if len(points[0]) > 1:
             return tuple(unchecked(tree)[point] for point in points)
         return _joined(tuple(load_run(flattened(tree), first, run, aligned) for (first,) in points[::run]))
@@ -79,7 +81,7 @@ def _values(tree: Any, points: tuple[Any, ...], run: int, aligned: bool) -> tupl
 
 
 def _prefetch(tree: Any, start: int, count: int) -> None:
-    if isinstance(tree, np.ndarray):
+    if isinstance(tree, np.ndarray) and tree.ndim > 0:
         apart = max(PREFETCH_BYTES // tree.itemsize, 1)
         for k in range((count + apart * group.size() - 1) // (apart * group.size())):
             at = start + (k * group.size() + group.local_id()) * apart

@@ -9,7 +9,7 @@ import numpy as np
 
 from ndrange.algorithms import folds, tuning
 from ndrange.algorithms.elements import each
-from ndrange.algorithms.inputs import Source, Where, constants, result_types, signature, unpack
+from ndrange.algorithms.inputs import Source, Where, as_op, constants, result_types, signature, unpack
 from ndrange.algorithms.outputs import out_geometries, require_like
 from ndrange.algorithms.plans import HostResult, fitted, run_planned
 from ndrange.algorithms.reading import Grid, Reader
@@ -127,6 +127,7 @@ class _Reduction:
     def __init__(self, fold: Any, x: Any, operands: tuple[Any, ...], out: Any, where: Where) -> None:
         any_order = fold not in (None, folds.ArgMin, folds.ArgMax)
         source, tree = Source(x, where, may_store=True, any_order=any_order), unpack(x)[0]
+        source.require_numbers()
         if not source.size and fold in _NO_IDENTITY and (fold or operands[1] is None):
             raise ValueError(_NO_IDENTITY[fold])
         self.element, self.extents, device = source.element, source.extents, source.device
@@ -226,7 +227,7 @@ def reduce(
     x: Any, op: Callable[[Any, Any], Any], init: Any = None, *, out: Any = None, device: Where = None
 ) -> Any:
     """The fold of `init`, if given, and the elements in C order. `op` must be associative."""
-    return _reduce(None, x, out, device, (op, init))
+    return _reduce(None, x, out, device, (as_op(op), init))
 
 
 def sum(x: Any, *, out: Any = None, device: Where = None) -> Any:

@@ -1,6 +1,5 @@
 """Scans. Each takes the elements in C order, keeps their type, and gives arrays with one axis."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ndrange.algorithms.elements import add, conformed, differ, each
-from ndrange.algorithms.inputs import Source, Where, flat, signature, unpack
+from ndrange.algorithms.inputs import Source, Where, as_op, flat, signature, unpack
 from ndrange.algorithms.outputs import out_geometries, overlap, require_like
 from ndrange.algorithms.plans import run_planned
 from ndrange.algorithms.scan_engine import Carry, Task, Tile
@@ -130,9 +129,9 @@ def _spread(*index: int, target: Any, source: Any) -> None:
     target[index] = unchecked(source)[position]
 
 
-def as_op(op: Op) -> Op:
-    """Python's `+` would join tuples."""
-    return add if op is operator.add or op is np.add else op
+def require_addable(op: Op, element: Any) -> None:
+    if op is add and any(dtype.kind == "b" for dtype in flat(element)):
+        raise TypeError("the elements' type is kept, so bools cannot be added: pass nd.map(np.int64, x)")
 
 
 class _Scan:
@@ -140,6 +139,8 @@ class _Scan:
         self.source = source = Source(x, where)
         is_keyed = task is KeyedTask
         self.element = source.element[1] if is_keyed else source.element
+        source.require_numbers()
+        require_addable(operands[0], self.element)
         targets = [] if out is None else out_geometries(out, self.element)
         for _, geometry, _ in targets:
             if geometry.shape not in ((source.size,), source.shape):

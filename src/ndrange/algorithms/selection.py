@@ -8,12 +8,12 @@ import numpy as np
 
 from ndrange.algorithms import reductions
 from ndrange.algorithms.elements import add, each
-from ndrange.algorithms.inputs import Source, Where, flat, signature, unpack
+from ndrange.algorithms.inputs import Source, Where, as_op, flat, require_function, signature, unpack
 from ndrange.algorithms.outputs import shortened
 from ndrange.algorithms.plans import HostResult, run_planned
 from ndrange.algorithms.scan_engine import Carry, Task, Tile
 from ndrange.algorithms.scan_plan import ScanPlan
-from ndrange.algorithms.scans import KeyedTask, Op, RunsTask, as_op, store
+from ndrange.algorithms.scans import KeyedTask, Op, RunsTask, require_addable, store
 from ndrange.language import group
 from ndrange.language.intrinsics import call_as_item, unchecked
 
@@ -166,6 +166,10 @@ class _ReduceByKey(KeyedTask):
 class _Selection:
     def __init__(self, task: type, x: Any, operands: tuple[Any, ...], where: Where) -> None:
         self.source = source = Source(x, where)
+        if issubclass(task, RunsTask):
+            source.require_numbers()
+        if task is _ReduceByKey:
+            require_addable(operands[0], source.element[1])
         device, self.keeps_all = source.device, task is _Partition
         most_bytes = source.size * sum(dtype.itemsize for dtype in flat(source.element))
         self.counts_first = not self.keeps_all and most_bytes * _GUESS_SHARE > device.memory_size
@@ -201,11 +205,13 @@ def _select(task: type, x: Any, device: Where, *operands: Any) -> Any:
 
 def copy_if(x: Any, pred: Callable[[Any], Any], *, device: Where = None) -> Any:
     """The elements for which `pred` is true, in order."""
+    require_function(pred, "pred")
     return _select(_CopyIf, x, device, pred)[0]
 
 
 def partition(x: Any, pred: Callable[[Any], Any], *, device: Where = None) -> tuple[Any, int]:
     """The elements for which `pred` is true and then the others, each in order; and how many are true."""
+    require_function(pred, "pred")
     arrays, count = _select(_Partition, x, device, pred)
     return arrays, count
 

@@ -1,10 +1,13 @@
 """Plans a launch over groups."""
 
+import functools
 import math
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.analysis.ranges import Range, Ranges
+from ndrange.compiler.ir.nodes import Node
 from ndrange.compiler.schedule.groups import GroupSchedule
 from ndrange.compiler.target import Target
 from ndrange.core.box import Box
@@ -56,8 +59,9 @@ def hardware_shape(size: tuple[int, ...], limits: Limits) -> tuple[int, int, int
 
 def ownership_ranges(body: Body, ranges: Ranges) -> Ranges:
     """For deciding which updates are shared. Where a lazy kernel is fused in, its points are the items."""
-    coordinates = {node: node.attr[0] for node in body.all if node.op == "within" and node.attr}
-    if not coordinates or not body.updates:
+    nodes = body.all if body.updates else ()
+    coordinates = {node: node.attr[0] for node in nodes if node.op == "within" and node.attr}
+    if not coordinates:
         return ranges
     extents = {axis: ranges.bounds(node.args[2])[1] for node, axis in coordinates.items()}
     axes = range(next(iter(coordinates)).attr[1])
@@ -66,6 +70,29 @@ def ownership_ranges(body: Body, ranges: Ranges) -> Ranges:
     found = Ranges(ranges.values, Box((0,) * len(axes), [extents.get(axis, 2) for axis in axes]), given)
     found.consulted = ranges.consulted
     return found
+
+
+class _Survey(NamedTuple):
+    """What planning keeps of a body, since a kernel with many collectives takes long to walk."""
+
+    narrowest_load: int
+    loops: list[Node]
+    cycles: dict[Any, float]  # by the magnitudes of the loops' lengths
+
+
+@functools.lru_cache(maxsize=256)
+def _survey(body: Body) -> _Survey:
+    narrowest = min((node.type.size for node in body.all if node.op == "load"), default=4)
+    return _Survey(narrowest, [node for node in body.all if node.op == "for"], {})
+
+
+def _cycles(body: Body, ranges: Ranges, target: Target, lanes: int) -> float:
+    _, loops, known = _survey(body)
+    lengths = (ranges.of(loop.args[1]).minus(ranges.of(loop.args[0])).over(ranges.box) for loop in loops)
+    key = lanes, *[end.bit_length() for length in lengths for end in length]
+    if key not in known:
+        known[key] = cycles_per_item(body, ranges, target, lanes)
+    return known[key]
 
 
 def plan_groups(
@@ -86,12 +113,12 @@ def plan_groups(
     lanes, workers, polls = 1, 0, False
     if target.is_cpu:
         if optimise and body.may_run_in_lock_step:
-            narrowest = min((node.type.size for node in body.all if node.op == "load"), default=4)
+            narrowest = _survey(body).narrowest_load
             lanes = min(
                 max(target.vector_bytes // narrowest, target.vector_bytes // 4),
                 1 << size[-1].bit_length() - 1,
             )
-        cycles = items * cycles_per_item(body, ranges, target, lanes)
+        cycles = items * _cycles(body, ranges, target, lanes)
         polls = "loop" in body.ops or cycles > _LONG_GROUP_CYCLES
         workers = min(max(workers_for(groups * cycles, limits), polls), groups)
     schedule = GroupSchedule(size, hardware_shape(size, limits), lanes, bits, polls)

@@ -1,5 +1,6 @@
 """The schedule of a kernel launched over groups. Groups are numbered flat, whatever their axes."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
 
 
+@functools.lru_cache(maxsize=256)
 def local_bytes(body: Body) -> int:
     return sum(node.attr + -node.attr % 16 for node in floating(body.nodes, "scratch") if node.type is LOCAL)
 
