@@ -127,6 +127,6 @@ def heat_tutorial(**options):
     centres = (np.indices((32, 32, 32)) + 0.5) / 32
     old = filled(layout, 1 + np.exp(-((centres - 0.5) ** 2).sum(axis=0) / 0.01), ghosts=1)
     _, phi = heat[layout].iterate(1000, nd.Field(layout, 1), old, 1e-5 * 32**2)
-    answer = 1.0890695268285466, 1.000000277965203, 32950.462971799614
-    np.testing.assert_allclose((nd.max(phi), nd.min(phi), nd.sum(phi)), answer, rtol=1e-12)
-    return phi.gather()
+    whole, answer = phi.gather(), (1.0890695268285466, 1.000000277965203, 32950.462971799614)
+    np.testing.assert_allclose((whole.max(), whole.min(), whole.sum()), answer, rtol=1e-12)
+    return whole

@@ -1,5 +1,6 @@
 """What does not depend on the device: cutting, distribution, refusals, and the choices of iterate."""
 
+import copy
 import math
 
 import numpy as np
@@ -16,7 +17,7 @@ SQUARE = nd.Box((0, 0), (8, 8))
 
 
 def test_ghosts_of_many_random_layouts():
-    for seed in range(12, 100):
+    for seed in range(6, 100):
         cases.check_ghosts(seed)
         cases.check_summed_ghosts(seed)
 
@@ -74,6 +75,13 @@ def test_ranks_get_compact_equal_shares(ranks):
 def test_refusals(make, error, message):
     with pytest.raises(error, match=message):
         make()
+
+
+def test_a_deep_copy_is_a_field_of_its_own():
+    field = nd.Field(nd.Layout(SQUARE, 4))
+    twin = copy.deepcopy(field)
+    twin.fill(1)
+    assert (nd.sum(field), nd.sum(twin)) == (0, 64)
 
 
 def test_a_field_belongs_to_its_layout():

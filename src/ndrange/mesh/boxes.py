@@ -14,7 +14,7 @@ _FAN_OUT = 8
 _FAR = 2**62
 
 
-def column(point: tuple[int, ...]) -> Ints:
+def column(point: tuple[int, ...] | Ints) -> Ints:
     return np.array(point, np.int64)[:, None]
 
 
@@ -143,7 +143,7 @@ class Boxes:
         reach = reach.taken(origins)
         asked, found = self.meeting(Boxes(reach.lo - shift, reach.hi - shift))
         pairs = Pairs(numbers[origins[asked]], found, shift.take(asked, axis=1))
-        return pairs.taken((pairs.target != found) | shift.any(axis=0)[asked])
+        return pairs.taken((pairs.target != found) | pairs.shift.any(axis=0))
 
 
 def common_cells(targets: Boxes, sources: Boxes, pairs: Pairs) -> Boxes:

@@ -1,12 +1,10 @@
 """Values on a layout's cells."""
 
-import copy
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ndrange.arrays.constructors import asarray, empty, to_numpy, zeros
 from ndrange.core.box import Box, Point, as_point
@@ -119,13 +117,20 @@ class Field:
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError("a Field is spread over boxes: field.gather() gives it as a NumPy array")
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Field cannot be pickled: use copy(), gather() or nd.write_plotfile")
+
+    def __deepcopy__(self, memo: Any) -> "Field":
+        return self.copy()
+
     # ---- views and copies
 
     def component(self, number: int) -> "Field":
         """One component, as a field that shares this one's memory and has no boundary."""
         if self.components is None or not -self.components <= number < self.components:
             raise IndexError(f"there is no component {number} in {self}")
-        view = copy.copy(self)
+        view = object.__new__(Field)
+        vars(view).update(vars(self))
         view.components, view.boundary = None, None
         view._hold(self.planes[number][None])
         return view
@@ -250,7 +255,7 @@ class Field:
             raise ValueError(f"this rank holds {(patches.cells, len(self.planes))} values, not {cells.shape}")
         patches.copy(self.planes, asarray(cells, device=self.device).T)
 
-    def gather(self, root: int | None = None) -> NDArray[Any] | None:
+    def gather(self, root: int | None = None) -> Any:
         """The whole domain as a NumPy array, on every rank or only on `root`. Cells in no box are zero."""
         layout, count = self.layout, len(self.planes)
         boxes, domain, team = layout.all_boxes, layout.domain, layout.team

@@ -1,16 +1,17 @@
-"""What a time step on fields reads and writes, from the compiler's access analysis."""
+"""What a kernel on fields reads and writes, from the compiler's access analysis."""
 
 from typing import NamedTuple
 
-from ndrange.compiler.analysis.body import terms
-from ndrange.compiler.analysis.interior import find_regions
-from ndrange.compiler.analysis.ranges import Ranges
+from ndrange.compiler.analysis.body import Body, terms
+from ndrange.compiler.analysis.interior import certain_failure, find_regions
+from ndrange.compiler.analysis.ranges import Range, Ranges
 from ndrange.compiler.ir.nodes import Node, floating
 from ndrange.kernel.binding import Binding
 from ndrange.mesh.field import Field
 
 _LIGHT_OPERATIONS = 100  # a kernel with fewer runs at the speed of memory
 _MATH_OPERATIONS = 20
+_MAX_LOOP_DEPTH = 4
 
 
 class Irregular(Exception):
@@ -21,6 +22,29 @@ class Footprint(NamedTuple):
     reach: tuple[int, ...]  # how far from its own cell an item reads `old`
     work: float  # for a cell, where 1 is a stencil that waits on memory
     obstacle: str  # why ghost cells cannot be computed in place of being sent, if so
+
+
+def certain_overreach(body: Body, ranges: Ranges) -> tuple[Node, list[int]] | None:
+    """A subscript that is sure to be out of range, even in a stencil's loops, and its message's words."""
+    is_proved = not find_regions(body, ranges, may_have_rim=False).general.subscripts
+    return None if is_proved else _failure_at_loop_ends(body, ranges, {})
+
+
+def _failure_at_loop_ends(
+    body: Body, ranges: Ranges, counters: dict[Node, Range]
+) -> tuple[Node, list[int]] | None:
+    if failure := certain_failure(body, ranges):
+        return failure
+    for loop in (node for node in body.unconditional if node.op == "for" and len(counters) < _MAX_LOOP_DEPTH):
+        start, stop = map(ranges.of, loop.args)
+        turns = range(0, stop.minus(start).constant or 0, loop.attr)
+        for turn in (*turns[:1], *turns[-1:]):
+            given = counters | {loop: start.shifted(turn)}
+            if failure := _failure_at_loop_ends(
+                Body(loop.blocks[0]), Ranges(ranges.values, ranges.box, given), given
+            ):
+                return failure
+    return None
 
 
 def find_footprint(

@@ -14,7 +14,6 @@ import numpy as np
 
 from ndrange.arrays.constructors import asarray
 from ndrange.backends.device import Device
-from ndrange.compiler.analysis.interior import certain_failure
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.frontend.source import is_library
 from ndrange.core.errors import LaunchError
@@ -25,6 +24,7 @@ from ndrange.kernel.explanation import Explanation
 from ndrange.kernel.launch import Launch
 from ndrange.mesh import items, stepping
 from ndrange.mesh.field import Field
+from ndrange.mesh.footprint import certain_overreach
 from ndrange.mesh.items import RUNNING, Corners, EqualBoxes, OneBox, UnequalBoxes
 from ndrange.mesh.layout import Layout
 
@@ -64,7 +64,8 @@ class Part(NamedTuple):
     launch: Launch
 
 
-class MeshLazy(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class MeshLazy:
     """The values of a launch over a layout, unstored, as input to a reduction."""
 
     launch: "MeshLaunch"
@@ -206,7 +207,7 @@ class MeshLaunch:
             raise TypeError(f"{self.function.__name__}: {error} ({indices})") from None
         (binding,) = self.each(_PartLaunch.bind, [self._probe], args, kwargs)
         ranges = Ranges(binding.values, binding.space.box)
-        if failure := certain_failure(binding.special.body, ranges):
+        if failure := certain_overreach(binding.special.body, ranges):
             raise failure[0].attr.error(failure[0].attr.render(failure[1]))
         return binding, ranges
 

@@ -100,7 +100,7 @@ class Layout:
     @cached_property
     def local_boxes(self) -> tuple[Box, ...]:
         """This rank's."""
-        return tuple(self.all_boxes[number] for number in self.own)
+        return tuple(self.all_boxes[number] for number in self.own.tolist())
 
     @cached_property
     def size(self) -> int:

@@ -13,7 +13,7 @@ import pickle
 import sys
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from mpi4py import MPI
@@ -43,8 +43,7 @@ class MpiTeam(Team):
         if comm.Get_attr(key) is None:
             _teams.append(MpiTeam(comm))
             comm.Set_attr(key, _teams[-1])
-        team: MpiTeam = comm.Get_attr(key)
-        return team
+        return cast(MpiTeam, comm.Get_attr(key))
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.comm = comm.Dup()  # our messages never match the program's own

@@ -16,7 +16,7 @@ from ndrange.mesh.boxes import Ints, repeated
 from ndrange.mesh.storage import Linear
 
 _LONG_ROW = 4  # cells; across anything shorter, it pays to run along another axis
-_GPU_PATCH = 2, 8, 4  # the most turns of a thread's three loops, so that a face fills many threads
+_GPU_PATCH = 2, 4, 4  # the most turns of a thread's three loops, so that a face fills many threads
 _CPU_PATCH = 32, 64, 4096
 
 

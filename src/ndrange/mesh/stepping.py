@@ -13,7 +13,7 @@ from ndrange.mesh.footprint import Footprint, Irregular, find_footprint
 from ndrange.mesh.layout import Layout
 
 if TYPE_CHECKING:
-    from ndrange.mesh.launch import MeshLaunch
+    from ndrange.mesh.launch import MeshLaunch, Part
 
 _MAX_STEPS_PER_EXCHANGE = 8
 # Costs, in the time that one core takes over a cell of a light stencil.
@@ -91,7 +91,8 @@ class _ExchangingStep:
 
     def __init__(self, launch: "MeshLaunch", old: Field, width: tuple[int, ...]) -> None:
         self.launch, self.transfer = launch, old.exchange(width)
-        self.early, self.late = [], launch.parts
+        self.early: list[Part] = []
+        self.late = launch.parts
         early = late = None
         if self.transfer.team:
             counts, early, late = self.transfer.independent_slots

@@ -1,5 +1,6 @@
 """Where the cells of boxes lie in a flat array: in a field's slots, end to end, or in one dense box."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from ndrange.mesh.boxes import Boxes, Ints, column, dense_steps
 from ndrange.mesh.layout import Layout
 
 _CACHE_LINE, _SECTOR = 64, 32  # bytes that a CPU and a GPU write whole
+_PAGE = 4096
 _MAX_ROW_PADDING = 0.25
 
 
@@ -52,7 +54,7 @@ class Slots:
     """
 
     def __init__(self, layout: Layout, ghosts: tuple[int, ...], itemsize: int) -> None:
-        self.ghosts = ghosts
+        self._quarters = itertools.cycle((0, 2, 1, 3))
         line = _CACHE_LINE if layout.device.driver.on_host else _SECTOR
         self.aligned = aligned = line // math.gcd(line, itemsize)
         self.offsets = Linear(np.zeros(len(layout.all_boxes), np.int64), np.zeros_like(layout.all_boxes.lo))
@@ -80,9 +82,13 @@ class Slots:
     def allocate(self, components: int, dtype: DType, device: Device) -> Any:
         """Zeros, with a row for each component."""
         count = components * self.size
-        flat = zeros(count + self.aligned, dtype, device=device)
+        # A CPU takes a load for one that follows a store if their addresses agree within a page, as the same
+        # cell of two large fields would. So successive fields start at different places in theirs.
+        period = _PAGE // math.gcd(_PAGE, dtype.itemsize) if device.driver.on_host else self.aligned
+        start = next(self._quarters) * period // 4 // self.aligned * self.aligned
+        flat = zeros(count + period, dtype, device=device)
         address = flat.pointer if isinstance(flat, Array) else flat.ctypes.data
-        skipped = -(address // dtype.itemsize) % self.aligned
+        skipped = (start - address // dtype.itemsize) % period
         return flat[skipped : skipped + count].reshape(components, self.size)
 
     def view(self, planes: Any, batch: int) -> Any:

@@ -48,7 +48,9 @@ class _Buffer:
             if self.is_staged:
                 flat = device.driver.allocate_pinned(cells * width)
             else:  # at the device's address, so only MPI may read it
-                flat = np.frombuffer((ctypes.c_char * (cells * width)).from_address(pointer), np.uint8)
+                flat = np.ctypeslib.as_array(
+                    ctypes.cast(pointer, ctypes.POINTER(ctypes.c_uint8)), (cells * width,)
+                )
         self.rows: NDArray[np.uint8] = flat.reshape(cells, width)
 
     def hand_to_mpi(self) -> None:

@@ -160,7 +160,7 @@ class Plotfile(Mapping[str, Any]):
                 box, end = wanted[targets[at]], ends[targets[at]]
                 target = cells[end - box.size : end].reshape(*box.shape, -1)[_slices(common[at], box)]
                 for position, column in enumerate(columns):
-                    target[..., position] = values[*_slices(common[at], stored[source]), column]
+                    target[..., position] = values[..., column][_slices(common[at], stored[source])]
         return cells
 
 
