@@ -77,6 +77,12 @@ def test_refusals(make, error, message):
         make()
 
 
+def test_fields_can_be_mapped_and_reduced():
+    layout, (a, b) = nd.Layout(SQUARE, 3), noise((2, 8, 8))
+    products = nd.map(lambda x, y, scale: scale * x * y, filled(layout, a, 1), filled(layout, b), 2)
+    assert (nd.sum(products), nd.max(products)) == (2 * (a * b).sum(), 2 * (a * b).max())
+
+
 def test_a_deep_copy_is_a_field_of_its_own():
     field = nd.Field(nd.Layout(SQUARE, 4))
     twin = copy.deepcopy(field)

@@ -29,6 +29,11 @@ def _cell_value(*index: int, field: Any) -> Any:
     return field[index]
 
 
+@kernel
+def _mapped_value(*index: int, function: Any, inputs: Any) -> Any:
+    return function(*tuple(x[index] if isinstance(x, np.ndarray) else x for x in inputs))
+
+
 class Field:
     """A value, or `components` of them, on each cell of a layout. It starts as zeros.
 
@@ -113,6 +118,14 @@ class Field:
         launch = self.layout.launch_of(_cell_value)
         planes = map(self.component, range(self.components)) if self.components else (self,)
         return launch.reduce([((), {"field": plane}) for plane in planes], local_reduce, combine)
+
+    def map_across(self, function: Any, inputs: tuple[Any, ...]) -> Any:
+        """What `nd.map` gives for fields and scalars."""
+        if not all(np.isscalar(x) or (isinstance(x, Field) and x.components is None) for x in inputs):
+            raise TypeError(
+                "nd.map takes only scalars beside Fields, and no components: use kernel[layout].lazy"
+            )
+        return self.layout.launch_of(_mapped_value).lazy(function=function, inputs=inputs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise TypeError("a Field is spread over boxes: field.gather() gives it as a NumPy array")

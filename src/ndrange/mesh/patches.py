@@ -35,7 +35,7 @@ def copy_cell_back(arrays: Any, component: int, target: int, source: int) -> Non
 
 @functools.cache
 def _visitor(lanes: int) -> FunctionType:
-    def visit_patches(
+    def visit_cells(
         patch: int, lane: int, counts: Any, most: Any, linears: Any, components: int, action: Any, data: Any
     ) -> None:
         nx, ny, nz = tuple(within(unchecked(counts)[patch, k], 1, most[k] + 1) for k in range(3))
@@ -46,7 +46,7 @@ def _visitor(lanes: int) -> FunctionType:
                     for z in range(lane if lanes > 1 else 0, nz, lanes):
                         action(data, component, *tuple(f[0] + x * f[1] + y * f[2] + z * f[3] for f in forms))
 
-    return cast(FunctionType, visit_patches)
+    return cast(FunctionType, visit_cells)
 
 
 class Patches:
