@@ -37,6 +37,8 @@ class Fusion(ABC):
             raise NotFusable("the two buffers overlap each other or another argument")
         if self.new.located.geometry.may_repeat_elements() or self.old.located.geometry.may_repeat_elements():
             raise NotFusable("a buffer repeats its elements")
+        if self.new.leaf.kind != self.old.leaf.kind:
+            raise NotFusable("the two buffers differ in type or in the order of their axes")
         self.recogniser = Recogniser(binding.special.body, forward.ranges, self.new.buffer, self.old.buffer)
         self.order = find_traffic(forward.regions, forward.ranges, 1, may_merge=False).order
 

@@ -103,7 +103,7 @@ def clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
 
 
 def where(condition: Any, a: Any, b: Any) -> Any:
-    return np.positive(a if condition else b)
+    return convert(a if condition else b, np.result_type(a, b))
 
 
 def square(x: Any) -> Any:

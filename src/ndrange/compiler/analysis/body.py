@@ -149,6 +149,8 @@ class Body:
     @cached_property
     def may_run_in_lock_step(self) -> bool:
         """Items that may wait for each other, or that print, run one by one."""
+        if any(node.op == "bitcast" and node.args[0].type is PRIVATE for node in self.all):
+            return False  # it compares addresses, which would change with the lanes' arrays interleaved
         waits = ("load", "exchange", "compare_exchange")
         return "print" not in self.ops and not any(
             n.op == "atomic" and n.attr.operator in waits for n in self.all

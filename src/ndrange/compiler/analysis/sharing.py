@@ -46,7 +46,8 @@ def find_sharing(
             if node.attr.operator == "own" and buffer not in owned:
                 assert node.where is not None
                 raise CompileError(
-                    "complex `*=` cannot be atomic: write `a[k] = a[k] * z` if no other item updates it",
+                    "items may share this element, but a complex `*=`, or an update whose right side writes "
+                    "the same array, cannot be atomic: write `a[k] = a[k] * z`, or compute the right side first",
                     node.where,
                 )
     if within_group is None:

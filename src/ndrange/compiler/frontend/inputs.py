@@ -137,6 +137,8 @@ class Inputs:
     def _fixed(self, obj: Any) -> Any:
         if _is_plain(obj):
             return _baked(obj)
+        if isinstance(obj, enum.Enum) and isinstance(obj, int):
+            return int(obj)
         if type(obj) in (tuple, list):
             return type(obj)(map(self._fixed, obj))
         return obj if isinstance(obj, np.dtype) or obj is Ellipsis else Host(obj)
@@ -224,7 +226,7 @@ class Inputs:
                 f"{name} is a {type(obj).__name__}, but a kernel takes arrays, scalars, functions, None, "
                 "and tuples, lists, named tuples and dataclasses of these"
             )
-        if isinstance(obj, FunctionType) and (obj.__closure__ or not is_library(obj)):
+        if isinstance(obj, FunctionType) and ("<locals>" in obj.__code__.co_qualname or not is_library(obj)):
             # By code, so that a closure made afresh for each launch is not compiled afresh.
             self.require(f"{variable}.__code__ is {self.name_of(obj.__code__)}")
             return lambda: Host(obj, path)

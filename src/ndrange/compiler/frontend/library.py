@@ -203,11 +203,14 @@ def handler_for(function: Any) -> Handler | None:
 
 
 def _construct(cls: Any, cx: Expressions, /, *args: Any, **kwargs: Any) -> Struct:
-    if hasattr(cls, "__post_init__"):
-        raise CompileError(
-            f"{cls.__name__} has a __post_init__, so it cannot be built in a kernel: pass it in"
-        )
     is_tuple = issubclass(cls, tuple)
+    constructor = getattr(cls.__new__ if is_tuple else cls.__init__, "__code__", None)
+    is_generated = constructor is not None and constructor.co_filename == "<string>"
+    is_plain = is_tuple or all(field.init and not field.kw_only for field in dataclasses.fields(cls))
+    if hasattr(cls, "__post_init__") or not is_generated or not is_plain:
+        raise CompileError(
+            f"{cls.__name__} has a constructor of its own, so a kernel cannot build it: pass it in"
+        )
     names = cls._fields if is_tuple else [field.name for field in dataclasses.fields(cls)]
     given = dict(zip(names, args)) | kwargs
     if len(given) != len(args) + len(kwargs) or not given.keys() <= set(names):

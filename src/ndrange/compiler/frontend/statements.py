@@ -140,9 +140,11 @@ class Statements(Expressions):
         old, mark = views.load(self, view), len(nodes)
         operand = self.evaluate(node.value)
         self.locate(node)
-        if op in views.ATOMIC_OPERATORS and not views.stores_to(nodes[mark:], view):
+        if op in views.ATOMIC_OPERATORS and not views.writes_to(nodes[mark:], view):
             views.update(self, view, op, operand)
         else:
+            if op in views.ATOMIC_OPERATORS:
+                views.insist_on_ownership(self, view)
             result = self.binary(op, old, operand)
             views.refuse_truncation(op, view.dtype, result.dtype)
             views.assign(self, view, result)

@@ -24,7 +24,7 @@ from ndrange.compiler.frontend.values import (
     python_int,
     usable,
 )
-from ndrange.compiler.ir.nodes import Access, Node, const, walk
+from ndrange.compiler.ir.nodes import WRITES, Access, Node, const, walk
 from ndrange.compiler.ir.types import BOOL, I64, U8, VOID, Type, part_type
 from ndrange.core.errors import CompileError
 from ndrange.core.memory import DType, dense_strides
@@ -245,8 +245,8 @@ def _assign_rows(cx: Context, target: View, value: Any, items: tuple[Any, ...] |
         cx.inline(builtins.assign_items, target, value)
 
 
-def stores_to(block: list[Node], view: View) -> bool:
-    return any(node.op == "store" and node.attr.buffers & view.buffers for node in walk(block))
+def writes_to(block: list[Node], view: View) -> bool:
+    return any(node.op in WRITES and node.attr.buffers & view.buffers for node in walk(block))
 
 
 def refuse_truncation(op: str, element: DType, result: DType) -> None:
@@ -285,7 +285,8 @@ def update(cx: Context, target: View, op: str, value: Any) -> None:
     refuse_truncation(op, target.dtype, dtype)
     if dtype.kind == "c" and op == "mul":
         if operand.kind == "c":
-            _multiply_complex(cx, target, operand)
+            insist_on_ownership(cx, target)  # no device multiplies both halves at once
+            assign(cx, target, arithmetic.binary(cx, "mul", load(cx, target), operand))
             return
         parts = convert(cx, operand, dtype).parts[:1] * 2
     else:
@@ -295,8 +296,7 @@ def update(cx: Context, target: View, op: str, value: Any) -> None:
         cx.b.emit("update", VOID, (address, cx.b.cast(node, U8) if node.type is BOOL else node), access)
 
 
-def _multiply_complex(cx: Context, target: View, factor: Number) -> None:
-    """No device multiplies both halves at once, so "own" insists that the element is not shared."""
+def insist_on_ownership(cx: Context, target: View) -> None:
+    """For an update that cannot be made atomic. The launch is refused if items might share the element."""
     address, access = element(cx, target, operator="own")
     cx.b.emit("update", VOID, (address, const(0)), access)
-    assign(cx, target, arithmetic.binary(cx, "mul", load(cx, target), factor))

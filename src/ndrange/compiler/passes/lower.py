@@ -213,8 +213,8 @@ class _Lowerer(Rewriter):
         pointer, access = self.locate(node.args[0], node.attr)
         if operator == "own":
             return None
-        if access.buffers <= self.sharing.summed:
-            var = self.lowering.totals[_total_key(node)].var
+        if access.buffers <= self.sharing.summed and (total := self.lowering.totals.get(_total_key(node))):
+            var = total.var
             b.set(var, combine(b, operator, b.get(var), operands))
             return None
         if pointer.type is PRIVATE or access.buffers <= self.sharing.owned:

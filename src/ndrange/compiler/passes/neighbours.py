@@ -35,7 +35,9 @@ def neighbouring_accesses(block: Iterable[Node], is_wanted: Callable[[Node], boo
         if not is_constant:
             # Loads may pass loads. A store may pass only stores to other bytes from the same pointer.
             stream = node.op if node.op == "load" else kin
-            if stream != last or (node.op == "store" and node.attr.displacement in groups.get((kin, epoch), ())):
+            if stream != last or (
+                node.op == "store" and node.attr.displacement in groups.get((kin, epoch), ())
+            ):
                 epoch, last = epoch + 1, stream
         if is_plain and is_wanted(node):
             groups[kin, region if is_constant else epoch][node.attr.displacement] = node

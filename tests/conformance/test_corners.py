@@ -1,0 +1,89 @@
+"""Corners where a schedule or an analysis could lose the Python loop's meaning."""
+
+import enum
+import math
+from dataclasses import dataclass
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import ndrange as nd
+from ndrange.kernel import iteration
+from ndrange.planning import vectors
+from tests.helpers import assert_same, blank, check, python_loop, small_integers
+
+
+def test_an_update_reads_its_element_before_the_right_side_changes_it(device):
+    def bump(count, i):
+        count[i] += 100
+        return 1
+
+    def body(i, count):
+        count[i] += bump(count, i)
+
+    check(device, body, 40, blank(40))
+
+
+def test_such_an_update_of_a_shared_element_is_refused():
+    def bump(count):
+        count[1] += 1
+        return 1
+
+    def body(i, count):
+        count[0] += bump(count)
+
+    with pytest.raises(nd.CompileError, match="cannot be atomic"):
+        nd.kernel(body)[40](blank(2))
+
+
+def test_shifting_a_private_array_onto_itself(device):
+    def body(i, x):
+        window = nd.private_array(4)
+        for k in range(4):
+            window[k] = x[i + k]
+        window[1:] = window[:-1]
+        return window[0], window[1], window[2], window[3]
+
+    with mock.patch.object(vectors, "VECTOR_MARGIN", math.inf):
+        check(device, body, 70, small_integers(73))
+
+
+def test_a_transposing_step_between_two_orders_is_not_a_stencil(device):
+    def body(i, j, new, old):
+        new[i, j] = old[j, i] + 1
+
+    new, old = np.zeros((90, 90)), np.asfortranarray(small_integers((90, 90)))
+    want = old.T + 5
+    placed = [nd.asarray(x, device=device) for x in (new, old)]
+    assert nd.kernel(body)[90, 90].explain(*placed).fused_steps == 1
+    with mock.patch.multiple(iteration, PLANNING_SECONDS=0, LOOKUP_SECONDS=0):
+        assert_same(nd.kernel(body)[90, 90].iterate(5, *placed)[1], want)
+
+
+class Variable(enum.IntEnum):
+    DENSITY = 0
+    ENERGY = 1
+
+
+def test_integer_enums_and_where_on_bools(device):
+    def body(i, u, which):
+        return u[Variable.ENERGY, i] + u[which, i], np.where(i > 2, u[0, i] > 4, True)
+
+    check(device, body, 9, small_integers((2, 9)), Variable.DENSITY)
+
+
+def test_a_class_with_its_own_constructor_is_not_built_wrongly():
+    @dataclass(init=False)
+    class Doubled:
+        x: float
+
+        def __init__(self, x):
+            self.x = 2 * x
+
+    def body(i):
+        return Doubled(i).x
+
+    assert python_loop(body, 2).tolist() == [0, 2]
+    with pytest.raises(nd.CompileError, match="constructor"):
+        nd.kernel(body)[2]()
