@@ -17,8 +17,8 @@ from ndrange.backends.fork import ForkGuard
 from ndrange.backends.opencl import api, queries
 from ndrange.backends.opencl.memory import Memory, NumberedBuffers, SharedVirtualMemory
 from ndrange.backends.staging import Slot, Stager
-from ndrange.compiler.ir.nodes import Program, walk
-from ndrange.compiler.ir.types import GLOBAL
+from ndrange.compiler.ir.nodes import Program, floating, walk
+from ndrange.compiler.ir.types import GLOBAL, LOCAL
 from ndrange.compiler.printers.c import print_c
 from ndrange.compiler.printers.parameters import WORD, Parameters
 from ndrange.compiler.target import Target
@@ -197,6 +197,8 @@ class OpenClDriver(Driver):
                     cl.kernel_work_group_info.LOCAL_MEM_SIZE,
                 )
             )
+            if not any(node.type is LOCAL for node in floating(program.body, "scratch")):
+                local = 0  # NVIDIA's driver reports one byte
             self._binaries[source, optimise] = Binary(source, kernel, limit, max(local, program.local_bytes))
         return self._binaries[source, optimise]
 
