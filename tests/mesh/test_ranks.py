@@ -35,7 +35,7 @@ def run(ranks, scenario, kind, folder):
 
 
 @pytest.mark.parametrize(
-    "kind, counts", [("cpu", (1, 2, 3, 4)), ("cuda", (1, 2, 3, 4)), ("hip", (3,)), ("opencl", (3,))]
+    "kind, counts", [("cpu", (1, 2, 3, 4)), ("cuda", (1, 2, 3, 4)), ("hip", (1, 3)), ("opencl", (1, 3))]
 )
 def test_any_number_of_ranks_gives_the_same_results(kind, counts, tmp_path):
     if kind in nd.unavailable():
