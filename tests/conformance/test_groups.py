@@ -247,3 +247,16 @@ def test_an_error_before_a_barrier_is_raised_and_hangs_nothing(device):
 def test_group_functions_need_groups():
     with pytest.raises(nd.CompileError, match=r"nd\.Groups"):
         nd.kernel(lambda i: nd.group.local_id())[4]()
+
+
+def test_a_groups_private_arrays_must_fit_a_cpus_stack():
+    @nd.kernel
+    def body(i):
+        own = nd.private_array(8192, np.int64)
+        own[i] = i
+        nd.group.barrier()
+        return own[i]
+
+    assert body[nd.Groups(1)]().tolist() == list(range(16))
+    with pytest.raises(nd.LaunchError, match=r"67108864 bytes.*limit of 1048576"):
+        body[nd.Groups(1, 1024)]()

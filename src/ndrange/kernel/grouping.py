@@ -36,7 +36,11 @@ def prepare_groups(
             if needed <= device.local_mem_size:
                 if not binding.space.size:
                     return binding, None
-                made = Call(binding)
+                try:
+                    made = Call(binding)
+                except GroupTooLarge as error:
+                    refusal = str(error)
+                    continue
                 needed = made.binary.local_bytes
                 if math.prod(size) > made.kernel_limit:
                     limit = made.kernel_limit

@@ -72,7 +72,7 @@ def scan_first(x: Any, op: Any, lanes: int) -> Any:
     # A size that is not a constant leaves the loop to the device's compiler, which knows it.
     for level in range((min(most if least == most else size(), group_items()) - 1).bit_length()):
         distance = np.int32(1 << level)
-        before = take(x, max(me - distance, 0))
+        before = take(x, int(np.maximum(me - distance, 0)))
         if distance <= me < end:
             x = op(before, x)
     return x

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.analysis.ranges import Range, Ranges
 from ndrange.compiler.ir.nodes import Node
+from ndrange.compiler.ir.types import PRIVATE
 from ndrange.compiler.schedule.groups import GroupSchedule
 from ndrange.compiler.target import Target
 from ndrange.core.box import Box
@@ -18,6 +19,7 @@ from ndrange.planning.divider import divider
 from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 
 _LONG_GROUP_CYCLES = 10**7  # past this, Ctrl-C should not wait for the end of a group
+_STACK_BYTES = 1 << 20  # for the private arrays of a whole group, which one thread holds
 _DEFAULT_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
 
@@ -47,7 +49,7 @@ def hardware_shape(size: tuple[int, ...], limits: Limits) -> tuple[int, int, int
     total, (x_limit, y_limit, z_limit) = math.prod(size), limits.max_work_item_sizes
     most = largest_group(limits)
     if total > most:
-        raise GroupTooLarge(f"a group of {total} items is past this kernel's limit of {most} on this device")
+        raise GroupTooLarge(f"a group of {total} items is past this kernel's limit of {most}")
     for x in range(min(total, x_limit), 0, -1):
         for y in range(min(total // x, y_limit), 0, -1) if total % x == 0 else ():
             if total // x % y == 0 and total // x // y <= z_limit:
@@ -76,6 +78,7 @@ class _Survey(NamedTuple):
     """What planning keeps of a body, since a kernel with many collectives takes long to walk."""
 
     narrowest_load: int
+    private_bytes: int
     loops: list[Node]
     cycles: dict[Any, float]  # by the magnitudes of the loops' lengths
 
@@ -83,11 +86,12 @@ class _Survey(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def _survey(body: Body) -> _Survey:
     narrowest = min((node.type.size for node in body.all if node.op == "load"), default=4)
-    return _Survey(narrowest, [node for node in body.all if node.op == "for"], {})
+    private = sum(node.attr for node in body.used if node.op == "scratch" and node.type is PRIVATE)
+    return _Survey(narrowest, private, [node for node in body.all if node.op == "for"], {})
 
 
 def _cycles(body: Body, ranges: Ranges, target: Target, lanes: int) -> float:
-    _, loops, known = _survey(body)
+    *_, loops, known = _survey(body)
     lengths = (ranges.of(loop.args[1]).minus(ranges.of(loop.args[0])).over(ranges.box) for loop in loops)
     key = lanes, *[end.bit_length() for length in lengths for end in length]
     if key not in known:
@@ -112,6 +116,10 @@ def plan_groups(
         values["magic", axis], values["shift", axis] = divider(count, bits)
     lanes, workers, polls = 1, 0, False
     if target.is_cpu:
+        if (needed := items * _survey(body).private_bytes) > _STACK_BYTES:
+            raise GroupTooLarge(
+                f"{items} items' private arrays need {needed} bytes, past the limit of {_STACK_BYTES}"
+            )
         if optimise and body.may_run_in_lock_step:
             narrowest = _survey(body).narrowest_load
             lanes = min(

@@ -204,7 +204,8 @@ class Fission:
     def _for(self, node: Node) -> None:
         b = self.b
         if node not in self.flow.split:
-            with b.count(*_Item(self, b, []).args(node), node.attr) as self.known[node]:
+            start, stop = _Item(self, b, []).args(node)
+            with b.count(start, stop, node.attr) as self.known[node]:
                 self._block(node.blocks[0])
             return
         self.kept.add(node)
