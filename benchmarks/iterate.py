@@ -1,4 +1,7 @@
-"""Time a step of `iterate` beside the peers' one-step kernels: python -m benchmarks.iterate [--device NAME]."""
+"""Time a step of `iterate` beside the peers' one-step kernels.
+
+python -m benchmarks.iterate [--device NAME]
+"""
 
 import sys
 from dataclasses import dataclass

@@ -84,7 +84,9 @@ def analyses(draw, most_items, bodies=(pointwise, stencil)):
 
 def gpu_plan(analysis, limits):
     with mock.patch.object(threads, "MIN_ITEMS_FOR_TILES", 0):
-        return threads.plan_threads(analysis.regions, analysis.ranges, analysis.largest_span(), limits, True)
+        return threads.plan_threads(
+            analysis.regions, analysis.ranges, analysis.largest_span(), limits, True, analysis.sharing
+        )
 
 
 def legal_split(plan, size, limits):

@@ -28,7 +28,9 @@ def gpu_program(body, *args):
     launch = nd.kernel(body)[1000]
     analysis = Analysis(launch._bind(launch.space, args, {}))
     regions, limits = analysis.regions, nd.device("cpu").limits
-    schedule = plan_threads(regions, analysis.ranges, analysis.largest_span(), limits, True).schedule
+    schedule = plan_threads(
+        regions, analysis.ranges, analysis.largest_span(), limits, True, analysis.sharing
+    ).schedule
     return schedule.build(regions.general, regions.inner, analysis.sharing, Target("opencl"))
 
 

@@ -140,7 +140,7 @@ def test_complex_cells_and_a_shifted_store(device):
 
 def test_edge_tests_clamps_and_leapfrog(device):
     def edges(i, j, new, old):
-        n, m = old.shape
+        m = old.shape[1]
         new[i, j] = 0.5 * (old[i - 1, j] + old[i, j + 1]) if i > 0 and j < m - 1 else old[i, j]
 
     def clamped(i, j, new, old):

@@ -27,7 +27,8 @@ def _loop(turns: int, count: int) -> int:
 
 def alternate(calls: Sequence[Call], count: int) -> None:
     """`calls` are two armed calls that return no value."""
-    natives, words, done = [], [], 0
+    natives, done = [], 0
+    words: list[int] = []
     for made in calls if not observers and all(made.is_repeatable for made in calls) else ():
         block = made.block(0)
         if native := made.binding.device.driver.native_launch(

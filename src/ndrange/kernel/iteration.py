@@ -48,7 +48,7 @@ def _find_plan(launch: Any, steps: int, turns: Any, kwargs: dict[str, Any]) -> S
         return None
     plans = binding.special.iterations
     key = steps, bool(observers), settings.optimising(), binding.fingerprint()
-    stages = plans.get(key)
+    stages: Stages | None = plans.get(key)
     if stages is None and (seconds >= PLANNING_SECONDS or key in plans):
         stages = _plan([Call(binding), launch.prepare(turns[1], kwargs)[1]], steps)
     if len(plans) >= _MAX_PLANS and key not in plans:

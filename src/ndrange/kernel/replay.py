@@ -222,7 +222,7 @@ class _Recorder:
         self.step(_EQUAL, tuple, None, detail=self.keep(family.probe(array)[1]))
 
     def pairs(self) -> list[int]:
-        """For each pair with a written input: their steps, the distances that overlap, and whether they do."""
+        """For each pair with a written input: their steps, the distances that overlap, and if they do."""
         inputs = {
             leaf: span for leaf, span in self.spans.items() if leaf < len(self.binding.leaves) and span[3]
         }

@@ -50,16 +50,6 @@ def within(value: int, low: int, high: int) -> int:
     return value
 
 
-def shifted(array: Any, origins: Any) -> Any:
-    """A view whose axes start at the given indices and do not wrap. None leaves an axis alone."""
-    raise NotImplementedError("only compiled code has shifted views")
-
-
-def item_indices() -> tuple[int, ...]:
-    """The indices that the launch gave this item."""
-    raise NotImplementedError("only compiled code knows its item")
-
-
 def call_as_item(indices: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """`function(*indices, *args, **kwargs)`, whose errors name `indices` as their item."""
     return function(*indices, *args, **kwargs)

@@ -17,7 +17,7 @@ from ndrange.planning.splitting import ceil_div
 # By the number of axes: depths to try, and tiles as (threads, cells per thread), fastest axis first.
 # Odd depths need no pairing of passes.
 DEPTHS = {1: (15, 7, 3), 2: (9, 7, 5, 3, 2), 3: (3, 2)}
-TILES = {
+TILES: dict[int, list[tuple[tuple[int, ...], tuple[int, ...]]]] = {
     1: [((threads,), (4,)) for threads in (256, 64, 16)],
     2: [((threads,), (cells,)) for threads in (128, 64, 16) for cells in (2, 1)],
     3: [((32, 10), (1, 3)), ((64, 14), (1, 2)), ((32, 16), (1, 2)), ((32, 16), (1, 1)), ((16, 4), (1, 4))],

@@ -11,7 +11,7 @@ from ndrange.compiler.ir.types import GLOBAL
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
 from ndrange.compiler.schedule.threads import INTERLEAVE, ThreadSchedule
 from ndrange.core.limits import Limits
-from ndrange.planning.contention import find_candidates
+from ndrange.planning.contention import Candidate, find_candidates
 from ndrange.planning.divider import divider
 from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 from ndrange.planning.splitting import ceil_div
@@ -27,13 +27,8 @@ _LONG_LOOP = 256
 
 
 def plan_threads(
-    regions: Regions,
-    ranges: Ranges,
-    largest_span: int,
-    limits: Limits,
-    optimise: bool,
-    sharing: Sharing = Sharing(),
-) -> Plan:  # noqa: B008
+    regions: Regions, ranges: Ranges, largest_span: int, limits: Limits, optimise: bool, sharing: Sharing
+) -> Plan:
     body = regions.inner
     traffic = find_traffic(regions, ranges, 1)
     box, axis = traffic.box, traffic.order[-1]
@@ -63,12 +58,9 @@ def plan_threads(
     for a in set(range(box.ndim)) - set(axes):
         values["origin", a] = origin[a]
     ragged = regions.general is not body or any(n != extent for n, extent in zip(covered, box.shape))
-    bins, room = [], min(limits.local_mem_size // 2, _MAX_BINS_BYTES)
-    for candidate in find_candidates(regions.general, ranges, sharing) if optimise else ():
-        capacity = max(1 << (candidate.nbytes - 1).bit_length(), 1024)
-        if capacity <= room and candidate.items * RESIDENT_GROUPS * limits.compute_units <= box.size:
-            bins.append(candidate.bins._replace(capacity=capacity))
-            values, room = values | candidate.values(), room - capacity
+    candidates = _binned(regions.general, ranges, sharing, box.size, limits) if optimise else []
+    for candidate in candidates:
+        values |= candidate.values()
     is_sparse = optimise and threads < _FULL_UNIT * limits.compute_units and _has_long_loop(body, ranges)
     schedule = ThreadSchedule(
         tuple(a for a, _ in digits),
@@ -79,9 +71,23 @@ def plan_threads(
         bits,
         optimise and "for" in body.ops,
         is_sparse,
-        tuple(bins),
+        tuple(candidate.bins._replace(capacity=_capacity(candidate)) for candidate in candidates),
     )
     return Plan(schedule, values, threads, math.prod(tile), bits)
+
+
+def _binned(body: Body, ranges: Ranges, sharing: Sharing, items: int, limits: Limits) -> list[Candidate]:
+    """The shared arrays that are small and busy enough for each group to keep a copy in local memory."""
+    chosen, room = [], min(limits.local_mem_size // 2, _MAX_BINS_BYTES)
+    for candidate in find_candidates(body, ranges, sharing):
+        if _capacity(candidate) <= room and candidate.items * RESIDENT_GROUPS * limits.compute_units <= items:
+            chosen.append(candidate)
+            room -= _capacity(candidate)
+    return chosen
+
+
+def _capacity(candidate: Candidate) -> int:
+    return max(1 << (candidate.nbytes - 1).bit_length(), 1024)
 
 
 def _may_run_masked(body: Body, traffic: Traffic) -> bool:

@@ -47,7 +47,8 @@ def find_sharing(
                 assert node.where is not None
                 raise CompileError(
                     "items may share this element, but a complex `*=`, or an update whose right side writes "
-                    "the same array, cannot be atomic: write `a[k] = a[k] * z`, or compute the right side first",
+                    "the same array, cannot be atomic: write `a[k] = a[k] * z`, "
+                    "or compute the right side first",
                     node.where,
                 )
     if within_group is None:

@@ -17,7 +17,6 @@ Render = Callable[[Sequence[int]], str]
 class Context(ABC):
     def __init__(self) -> None:
         self.b = Builder()
-        self.indices: tuple[Node, ...] = ()  # of the launch
         self.item: tuple[Node, ...] = ()  # the indices that error messages name
         self.place: Any = None  # the box of a mesh's item
         self.group: GroupForm | None = None

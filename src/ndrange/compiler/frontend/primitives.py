@@ -109,14 +109,6 @@ def _stack(cx: Context, words: Any) -> Number:
     return python_int(cx.b.bitcast(view.pointer, I64))
 
 
-def _shifted(cx: Context, view: View, origins: tuple[Any, ...]) -> View:
-    axes = [
-        axis if origin is None else replace(axis, origin=index_of(cx, origin))
-        for axis, origin in zip(view.axes, origins, strict=True)
-    ]
-    return replace(view, axes=tuple(axes))
-
-
 def _call_as_item(cx: Context, indices: tuple[Any, ...], function: Any, args: Any, kwargs: Any) -> Any:
     outer, cx.item = cx.item, tuple(index_of(cx, index) for index in indices)
     try:
@@ -137,8 +129,6 @@ PRIMITIVES: dict[Any, Callable[..., Any]] = {
         python_int(cx.b.mul(a.stride, a.step)) for a in view.axes
     ),
     intrinsics.within: lambda cx, *values: python_int(cx.b.op("within", *(index_of(cx, x) for x in values))),
-    intrinsics.shifted: _shifted,
-    intrinsics.item_indices: lambda cx: tuple(map(python_int, cx.indices)),
     intrinsics.call_as_item: _call_as_item,
     native.memory: _memory,
     native.call: _call,

@@ -62,7 +62,7 @@ def trace_with(
     steps, cx.group = form
     code, b, inputs, axes = function.__code__, cx.b, cx.inputs, range(len(steps))
     b.where = where = Location(code.co_filename, code.co_firstlineno)
-    cx.item = cx.indices = tuple(
+    cx.item = tuple(
         index(axis)
         if step == 1
         else b.add(b.mul(index(axis), step or param("step", axis)), param("start", axis))

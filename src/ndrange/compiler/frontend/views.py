@@ -60,7 +60,10 @@ def checked_index(cx: Context, index: Any, axis: Axis, what: str) -> Node:
         value, extent = words[0] if unsigned else I64.wrap(words[0]), words[1]
         if shifted:
             beyond = -value if value < 0 else value - extent + 1
-            return f"the index on {what} is {beyond} beyond its box and ghost cells: a stencil cannot be wider than the ghosts"
+            return (
+                f"the index on {what} is {beyond} beyond its box and ghost cells: "
+                "a stencil cannot be wider than the ghosts"
+            )
         return f"index {value} is out of bounds for {what} with size {extent}"
 
     return cx.b.emit("subscript", I64, (node, axis.extent, wrap, *cx.item), cx.error(IndexError, render))

@@ -1,4 +1,4 @@
-"""Lets Ctrl-C stop an item that runs for long: its loops now and then ask the thread pool whether to go on."""
+"""Lets Ctrl-C stop an item that runs for long: its loops now and then ask the pool whether to go on."""
 
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import COLD, Access, Label, Node, const

@@ -27,16 +27,16 @@ from ndrange.compiler.passes.step import Step
 from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
 
-PREFETCH = 1  # planes loaded into registers ahead of their use
-HINT = 5  # and into the cache, which hides the latency of memory at no cost in registers
+# Planes are loaded into registers one turn before their use, and into the cache this many turns before.
+HINT = 5
 
 Cell = tuple[int, ...]  # a position across the tile, relative to a thread's first cell
 Column = tuple[Component, Cell]
 
 
 class MarchingSchedule(NamedTuple):
-    """The plan supplies `source`, `target`, `even`, `odd`, `run` and `first_group`; per axis `lo`, `hi` and `origin`;
-    and per entry of `across` `tiles`, `magic` and `shift`.
+    """The plan supplies `source`, `target`, `even`, `odd`, `run` and `first_group`; per axis `lo`, `hi`
+    and `origin`; and per entry of `across` `tiles`, `magic` and `shift`.
     """
 
     stencil: Stencil
@@ -101,7 +101,7 @@ class MarchingSchedule(NamedTuple):
         )
 
     def margin(self) -> int:
-        """Spare slots around each level's, which threads at the tile's edge read in place of a neighbour's."""
+        """Spare slots around each level's, which threads at the tile's edge read for want of a neighbour."""
         return max((abs(self.owner(cell)[0]) for _, cell in self.windows()), default=0)
 
     def slot_bytes(self) -> int:
@@ -158,24 +158,20 @@ class _March:
         lead = schedule.depth * schedule.skew
         start = b.add(self._bound("lo", schedule.along), b.mul(run, self._bound("run", 0)))
         stop = b.min(b.add(start, self._bound("run", 0)), self._bound("hi", schedule.along))
-        queue = [
-            {key: b.variable(value) for key, value in self._fetch(b.add(start, ahead - lead)).items()}
-            for ahead in range(PREFETCH)
-        ]
+        ahead = {key: b.variable(value) for key, value in self._fetch(b.add(start, -lead)).items()}
         counter = b.variable(b.sub(start, lead))
 
         def planes(count: int, is_clear: bool) -> None:
             self.is_clear = is_clear
             for _ in range(count):
                 plane = b.get(counter)
-                fetched = [{key: b.get(var) for key, var in entry.items()} for entry in queue]
-                fetched.append(self._fetch(b.add(plane, PREFETCH)))
+                fetched = {key: b.get(var) for key, var in ahead.items()}
+                following = self._fetch(b.add(plane, 1))
                 self._hint(b.add(plane, HINT))
-                for entry, values in zip(queue, fetched[1:]):
-                    for key, var in entry.items():
-                        b.set(var, values[key])
+                for key, var in ahead.items():
+                    b.set(var, following[key])
                 result = b.sub(plane, lead)
-                self._advance(plane, fetched[0], b.all(b.op("le", start, result), b.op("lt", result, stop)))
+                self._advance(plane, fetched, b.all(b.op("le", start, result), b.op("lt", result, stop)))
                 b.set(counter, b.add(plane, 1))
 
         with b.scope() as done, b.loop(rolled=True):
@@ -256,7 +252,8 @@ class _March:
     def _element(self, pointer: Node, component: Component, point: list[_Place]) -> tuple[Node, Access]:
         """Both buffers have one geometry, so the kernel's own store shows how to reach any cell."""
         b, store = self.b, self.stores[component]
-        constants, operands = iter(component.subscripts), []
+        constants = iter(component.subscripts)
+        operands: list[Node] = []
         for (axis, shift), (_, stride) in zip(self.stencil.layout, ordered_terms(store)):
             subscript = (
                 const(next(constants)) if axis is None else b.add(b.cast(point[axis].readable, I64), shift)
@@ -270,7 +267,8 @@ class _March:
 
     def _fetch(self, plane: Node) -> dict[Any, Node]:
         """Level 0 of a plane, and for level 1's plane the coefficients and the cells outside the space."""
-        b, fetched = self.b, {}
+        b = self.b
+        fetched: dict[Any, Node] = {}
         source, odd = param("source", 0, GLOBAL), param("odd", 0, GLOBAL)
         even = source if self.schedule.depth % 2 else param("even", 0, GLOBAL)
         for cell in self.own:
@@ -301,36 +299,35 @@ class _March:
         return [(step.recompute(load.args[0]), load.attr) for load in self.stencil.coefficients]
 
     def _store(self, plane: Node, results: dict[Cell, dict[Component, Node]], is_wanted: Node) -> None:
-        """A row's cells go in one wide store where they are all wanted and happen to be aligned."""
         b, target, width = self.b, param("target", 0, GLOBAL), self.schedule.cells[0]
         for component, first in itertools.product(self.stores, [cell for cell in self.own if cell[0] == 0]):
             row = [(k, *first[1:]) for k in range(width)]
-            places = [self._element(target, component, self._point(cell, plane)) for cell in row]
-            values = [results[cell][component] for cell in row]
-            wanted = [b.all(is_wanted, self.wanted[cell]) for cell in row]
+            self._store_row(
+                [self._element(target, component, self._point(cell, plane)) for cell in row],
+                [results[cell][component] for cell in row],
+                [b.all(is_wanted, self.wanted[cell]) for cell in row],
+            )
 
-            def one_by_one() -> None:
-                for (address, access), value, condition in zip(places, values, wanted):  # noqa: B023
-                    with b.when(condition):
-                        b.emit("store", VOID, (address, value), access)
+    def _store_row(self, places: list[tuple[Node, Access]], values: list[Node], wanted: list[Node]) -> None:
+        """A row's cells go in one wide store where they are all wanted and happen to be aligned."""
+        b, size = self.b, values[0].type.size
+        (first, access), nbytes = places[0], len(values) * size
 
-            (address, access), nbytes = places[0], width * component.type.size
-            if not self.schedule.is_dense or width == 1 or nbytes not in (4, 8, 16):
-                one_by_one()
-                continue
-            is_aligned = b.op("eq", b.op("and", b.bitcast(address, I64), nbytes - 1), 0)
+        def one_by_one() -> None:
+            for (address, own), value, condition in zip(places, values, wanted):
+                with b.when(condition):
+                    b.emit("store", VOID, (address, value), own)
 
-            def at_once() -> None:
-                for k, value in enumerate(values):  # noqa: B023
-                    offset = k * value.type.size
-                    b.emit(
-                        "store",
-                        VOID,
-                        (address, value),
-                        access._replace(displacement=offset, phase=(nbytes, offset)),
-                    )  # noqa: B023
+        def at_once() -> None:
+            for offset, value in zip(range(0, nbytes, size), values):
+                part = access._replace(displacement=offset, phase=(nbytes, offset))
+                b.emit("store", VOID, (first, value), part)
 
+        if self.schedule.is_dense and len(values) > 1 and nbytes in (4, 8, 16):
+            is_aligned = b.op("eq", b.op("and", b.bitcast(first, I64), nbytes - 1), 0)
             b.branch(b.all(is_aligned, *wanted), at_once, one_by_one)
+        else:
+            one_by_one()
 
     # ---- one plane of every level
 
@@ -376,9 +373,8 @@ class _March:
     def _stages(self) -> list[range]:
         """The levels that share a barrier. With two or more, no slot is rewritten while it is being read."""
         depth = self.schedule.depth
-        if any(
-            plane == self.schedule.skew for _, plane in self.published
-        ):  # needs what was only just computed
+        needs_newest = any(plane == self.schedule.skew for _, plane in self.published)
+        if needs_newest:
             return [range(level, level + 1) for level in range(depth)]
         return [range(depth // 2), range(depth // 2, depth)]
 

@@ -90,9 +90,8 @@ class _Builder:
             b.check(b.op("ne", b.bitcast(at, I64), 0), _OUT_OF_MEMORY)
             bins.clear(b, at)
         bounds, rest = {}, Node("argument", I64, attr=1)
-        for (
-            axis
-        ) in self.schedule.order:  # the outermost axis changes first, so a stencil's planes stay in cache
+        # The outermost axis changes first, so a stencil's planes stay in cache.
+        for axis in self.schedule.order:
             is_last = axis == self.schedule.order[-1]
             position = rest if is_last else b.op("rem", rest, param("tiles", axis))
             rest = b.op("div", rest, param("tiles", axis))
