@@ -27,7 +27,6 @@ class Device:
     )
     max_parameter_size: int = _limit("max_parameter_size", "Bytes of arguments past which they are staged.")
     local_mem_size: int = _limit("local_mem_size", "Bytes that one group can share.")
-    sub_group_sizes: tuple[int, ...] = _limit("sub_group_sizes", "The sizes that a kernel may find.")
     compute_units: int = _limit("compute_units", "Multiprocessors, or CPU threads.")
     memory_size: int = _limit("memory_size", "Bytes.")
     has_float64: bool = _limit("has_float64", "Without it, a kernel that needs float64 is refused.")
@@ -40,6 +39,14 @@ class Device:
         self.kind = driver.kind
         self.description = driver.description
         self._hash = hash((driver, self.limits))
+
+    @property
+    def sub_group_sizes(self) -> tuple[int, ...]:
+        """The sizes that a kernel may find. On OpenCL, a limit on a group's rows can cut sub-groups short."""
+        sizes = self.limits.sub_group_sizes
+        if self.driver.sub_group_bounds(self.limits)[0] < min(self.driver.limits.sub_group_sizes[0], *sizes):
+            return tuple(1 << bit for bit in range(max(sizes).bit_length()))
+        return sizes
 
     def max_work_item_sizes(self, ndim: int) -> tuple[int, ...]:
         """The limit on each axis of one group, last axis fastest."""
