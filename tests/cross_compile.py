@@ -110,11 +110,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("targets", nargs="*", default=list(TARGETS), help=", ".join(TARGETS))
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="compile only every Nth kernel")
     options, failed = parser.parse_args(), False
     for target in options.targets:
-        first, start = list(TARGETS).index(target) % options.every, time.monotonic()
-        paths = sorted(options.folder.glob(f"*.{TARGETS[target][0]}"))[first :: options.every]
+        paths, start = sorted(options.folder.glob(f"*.{TARGETS[target][0]}")), time.monotonic()
         if not paths:
             sys.exit(f"{options.folder} has no kernel for {target}")
         batches = [paths[k : k + BATCH] for k in range(0, len(paths), BATCH)]

@@ -19,7 +19,7 @@ TIGHT = {
     "max_parameter_size": 16,
     "max_group_counts": (1, 1, 37),
     "max_items_per_launch": 8192,
-    "max_work_item_sizes": (4, 16, 40),
+    "max_work_item_sizes": (4, 16, 64),
     "sub_group_sizes": (4,),
 }
 
