@@ -340,9 +340,20 @@ class _Printer:
             else self.call(name, "void", value, place, mask)
         )
 
+    def load_each(self, node: Node, pointers: tuple[str, str]) -> str:
+        """Separate loads beat a gather instruction, whose stream the hardware does not prefetch."""
+        element, vector, result = _type(node.type), _type(node.type, node.lanes), "poison"
+        for lane in range(node.lanes):
+            pointer = self.let(f"extractelement {pointers[0]} {pointers[1]}, i32 {lane}")
+            value = self.let(f"load {element}, ptr {pointer}, align {_alignment(node.attr, node.type)}")
+            result = self.let(f"insertelement {vector} {result}, {element} {value}, i32 {lane}")
+        return result
+
     def on_load(self, node: Node) -> str:
         type, pointer = _type(node.type, node.lanes), self.address(node, node.type)
-        if node.attr.masked or pointer[0] != "ptr":
+        if pointer[0] != "ptr" and not node.attr.masked:
+            return self.load_each(node, pointer)
+        if node.attr.masked:
             return self.let(self.masked_call(node, node.type, pointer, (type, "zeroinitializer")))
         invariant = ", !invariant.load !0" * node.attr.constant
         return self.let(f"load {type}, ptr {pointer[1]}, align {_alignment(node.attr, node.type)}{invariant}")
