@@ -14,7 +14,7 @@ from ndrange.planning.splitting import ceil_div
 
 CACHE_BYTES = 768 << 10
 DEPTHS = {1: 64, 2: 32, 3: 8}
-CALL_ITEMS = 4096  # enough to hide the cost of entering the kernel
+CALL_ITEMS = 16384  # enough to hide the cost of entering the kernel
 ROW_ITEMS = 512  # shorter rows spend their time on partial vectors
 
 
