@@ -208,6 +208,8 @@ class _Printer:
         return f"({(U64 if node.type.size == 8 else U32).name})"
 
     def binary(self, node: Node, a: str, b: str) -> str:
+        if node.op == "or" and node.type is BOOL:
+            return f"{a} {self.dialect.either} {b}"
         cast = self.wrapping(node)
         return self.rounded(node.op, node, a, b) or f"{cast}{a} {_OPERATORS[node.op]} {cast}{b}"
 

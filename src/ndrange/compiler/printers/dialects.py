@@ -30,6 +30,7 @@ class Dialect:
     resident_bounds: str = ""  # takes {size} and {groups}
     sub_group_barrier: str = ""  # a group's barrier stands in for it
     prefetch: str = ""
+    either: str = "|"  # of two bools
     copy: str = "{0}"  # one variable's value, as it is assigned to another
     required_sub_group: str = ""  # takes {size}
     buffers: bool = False  # each pointer is a buffer argument, and its word holds an offset in it
@@ -183,6 +184,7 @@ OPENCL = Dialect(
         **{f"u{bits}": c for bits, c in ((8, "uchar"), (16, "ushort"), (32, "uint"), (64, "ulong"))},
         **{"bool": "uchar", "f16": "ushort", "f32": "float", "f64": "double"},
     },
+    either="||",  # Intel's GPU compiler aborts on some chains of `|`
     required_sub_group="__attribute__((intel_reqd_sub_group_size({size}))) ",
 )
 
