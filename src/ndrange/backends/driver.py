@@ -64,6 +64,7 @@ class Driver(ABC):
     indexable_parameters = True  # a kernel can index a table where it lies among its parameters
     forward_progress = False  # a running group is never starved by one that waits for it
     emulated = False  # it runs the code meant for a GPU, but on a CPU
+    is_started = False  # it has a context or a queue
     forked: Any = False  # true in a child process that cannot use the device
     on_host = False  # its arrays are NumPy's, and its launches finish before they return
     array_type: type = np.ndarray  # of its arrays, if on the host
@@ -91,8 +92,13 @@ class Driver(ABC):
         """Enqueue a kernel with its parameter block, staging the block if the dispatch says so."""
 
     @abstractmethod
-    def wait(self) -> None:
+    def finish(self) -> None:
         """Block until all work is done."""
+
+    def wait(self) -> None:
+        """`finish`, but a device that this process has not used is left alone."""
+        if self.is_started and not self.forked:
+            self.finish()
 
     def allocate_pinned(self, nbytes: int) -> NDArray[np.uint8]:
         """Host memory that `upload` and `download` copy at full speed."""

@@ -128,7 +128,8 @@ class GpuDriver(Driver):
     @cached_property
     def context(self) -> int:
         """The primary context, which CuPy and PyTorch use too. Listing devices does not create it."""
-        return int(self.api.retain_context(self.ordinal))
+        context, self.is_started = int(self.api.retain_context(self.ordinal)), True
+        return context
 
     @cached_property
     def fetcher(self) -> int:
@@ -329,12 +330,8 @@ class GpuDriver(Driver):
             self.api.wait_for_event(mark.handle)
         return float(self.api.milliseconds(start.handle, end.handle)) / 1000
 
-    def wait(self) -> None:
-        if "context" in self.__dict__ and not self.forked.value:
-            self._wait()
-
     @_in_context
-    def _wait(self) -> None:
+    def finish(self) -> None:
         self.api.synchronize()
 
 

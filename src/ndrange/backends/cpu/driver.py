@@ -85,7 +85,7 @@ class CpuDriver(Driver):
         native = self.native_launch(dispatch)
         _LAUNCH(native.function)(block, native.job)
 
-    def wait(self) -> None:
+    def finish(self) -> None:
         pass
 
 

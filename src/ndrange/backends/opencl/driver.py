@@ -132,6 +132,7 @@ class OpenClDriver(Driver):
     def queue(self) -> cl.CommandQueue:
         properties = cl.command_queue_properties.PROFILING_ENABLE
         queue = cl.CommandQueue(self.context, self.device, properties)
+        self.is_started = True
         atexit.register(self.wait)  # a runtime on the CPU crashes if it is unloaded in mid-kernel
         return queue
 
@@ -270,12 +271,8 @@ class OpenClDriver(Driver):
         job = self._job(dispatch, pointers, 0, block_bytes - WORD * pointers)
         return NativeLaunch(_launcher(), ctypes.addressof(job), job)
 
-    def wait(self) -> None:
-        if "queue" in self.__dict__ and not self.forked.value:
-            self._wait()
-
     @_exclusive
-    def _wait(self) -> None:
+    def finish(self) -> None:
         self.queue.finish()
         self.memory.trim()
 
