@@ -10,7 +10,6 @@ from ndrange.backends.foreign import locate
 from ndrange.backends.mailbox import Mailbox
 from ndrange.compiler.analysis.interior import certain_failure
 from ndrange.compiler.printers.parameters import WORD
-from ndrange.compiler.schedule.threads import GROUP_SIZE
 from ndrange.core.locks import COMPILING
 from ndrange.kernel.analysis import Analysis
 from ndrange.kernel.binding import Binding
@@ -73,10 +72,7 @@ class Call:
 
     def _choose_groups(self) -> None:
         plan, device = self.plan, self.binding.device
-        wanted = 1 if device.driver.target.is_cpu else GROUP_SIZE
-        while wanted > 64 and plan.threads < 2 * wanted * device.compute_units and plan.schedule.is_sparse:
-            wanted //= 2  # spread a few long threads over every compute unit
-        size = flat_group_size(wanted, self.kernel_limit, plan.items_per_thread, device.limits)
+        size = flat_group_size(plan.group_size, self.kernel_limit, plan.items_per_thread, device.limits)
         self.group_shape = size, 1, 1
         self.split = split(ceil_div(plan.threads, size), size * plan.items_per_thread, device.limits)
         if ("stride", 0) in self.variant.parameters.offsets:

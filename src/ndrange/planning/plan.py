@@ -15,6 +15,7 @@ class Plan(NamedTuple):
     items_per_thread: int
     index_bits: int = 64
     workers: int = 0  # CPU threads to use; 0 is the caller's, without releasing the GIL
+    group_size: int = 1  # the most GPU threads to a group, unless the schedule has a shape of its own
 
 
 def box_values(box: Box, interior: Box) -> dict[Any, int]:

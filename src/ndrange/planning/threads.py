@@ -8,12 +8,14 @@ from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.ir.nodes import MEMORY, WRITES
 from ndrange.compiler.ir.types import GLOBAL
+from ndrange.compiler.passes import relay
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
-from ndrange.compiler.schedule.threads import INTERLEAVE, ThreadSchedule
+from ndrange.compiler.schedule.threads import GROUP_SIZE, INTERLEAVE, ThreadSchedule
 from ndrange.core.limits import Limits
 from ndrange.planning.contention import Candidate, find_candidates
 from ndrange.planning.divider import divider
 from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
+from ndrange.planning.relays import find_relays
 from ndrange.planning.splitting import ceil_div
 from ndrange.planning.traffic import Stream, Traffic, find_traffic
 
@@ -34,7 +36,16 @@ def plan_threads(
     box, axis = traffic.box, traffic.order[-1]
     phases: tuple[tuple[int, int], ...]
     tile, origin, phases, interleaved = [1] * box.ndim, list(box.lo), (), False
-    if optimise and box.size >= MIN_ITEMS_FOR_TILES and body.is_straight:
+    candidates = _binned(regions.general, ranges, sharing, box.size, limits) if optimise else []
+    is_sparse = optimise and box.size < _FULL_UNIT * limits.compute_units and _has_long_loop(body, ranges)
+    relays = None
+    if (
+        optimise
+        and not candidates
+        and (found := find_relays(body, traffic, ranges, sharing, limits, is_sparse))
+    ):
+        relays, tile = found
+    elif optimise and box.size >= MIN_ITEMS_FOR_TILES and body.is_straight:
         tile, origin[axis], phases, interleaved = _tile(body, traffic, ranges)
     elif optimise and box.size >= MIN_ITEMS_FOR_TILES and _may_run_masked(body, traffic):
         tile[axis], interleaved = _MASKED_LANES, True
@@ -58,10 +69,8 @@ def plan_threads(
     for a in set(range(box.ndim)) - set(axes):
         values["origin", a] = origin[a]
     ragged = regions.general is not body or any(n != extent for n, extent in zip(covered, box.shape))
-    candidates = _binned(regions.general, ranges, sharing, box.size, limits) if optimise else []
     for candidate in candidates:
         values |= candidate.values()
-    is_sparse = optimise and threads < _FULL_UNIT * limits.compute_units and _has_long_loop(body, ranges)
     schedule = ThreadSchedule(
         tuple(a for a, _ in digits),
         tuple(tile),
@@ -72,8 +81,12 @@ def plan_threads(
         optimise and "for" in body.ops,
         is_sparse,
         tuple(candidate.bins._replace(capacity=_capacity(candidate)) for candidate in candidates),
+        relays,
     )
-    return Plan(schedule, values, threads, math.prod(tile), bits)
+    group_size = relay.GROUP_SIZE if relays else GROUP_SIZE
+    while is_sparse and group_size > 64 and threads < 2 * group_size * limits.compute_units:
+        group_size //= 2  # spread a few long threads over every compute unit
+    return Plan(schedule, values, threads, math.prod(tile), bits, group_size=group_size)
 
 
 def _binned(body: Body, ranges: Ranges, sharing: Sharing, items: int, limits: Limits) -> list[Candidate]:

@@ -84,12 +84,13 @@ def _distance(streams: list[Stream], axis: int) -> int:
 def _cost(streams: list[Stream], axis: int, extent: int, lanes: int) -> float:
     """Bytes moved per item if `axis` is the fastest, counting idle lanes. A stencil's reads share lines."""
     moved: dict[Any, float] = {}
+    write_cost = 1.5 if lanes == 1 else 2.5
     for stream in streams:
         access, step = stream.access, stream.step(axis)
         if lanes == 1 and not step and any(stream.slopes) and access.op in ("update", "atomic"):
             step = _LINE  # neighbouring GPU threads would queue for one element
         key = access.attr.buffers, access.op, stream.slopes
-        moved[key] = max(moved.get(key, 0), step * (2.5 if access.op in WRITES else 1))
+        moved[key] = max(moved.get(key, 0), step * (write_cost if access.op in WRITES else 1))
     return (sum(moved.values()) + 8 * len(moved) + 1) * (
         max(extent, lanes) / extent if extent > 1 else 2 * _LINE
     )

@@ -82,14 +82,10 @@ class Body:
     @cached_property
     def conditions(self) -> list[Node]:
         """Comparisons and remainders of indices, which may come out one way over most of a space."""
-        return [
-            node
-            for node in self.all
-            if (node.op in COMPARISONS or node.op == "mod")
-            and node.args[0].type is I64
-            and self.sources(node) & AXES
-            and not self.sources(node) & DATA
-        ]
+        tests = [n for n in self.all if (n.op in COMPARISONS or n.op == "mod") and n.args[0].type is I64]
+        found = [node for node in tests if self.sources(node) & AXES and not self.sources(node) & DATA]
+        periods = {node.args[1] for node in found if node.op == "mod"}  # each is tested against zero
+        return found + [n for n in tests if n.op == "ne" and n.args[0] in periods and not self.sources(n)]
 
     @cached_property
     def subscripts(self) -> list[Node]:

@@ -31,7 +31,8 @@ class ArrayKind(NamedTuple):
     unit_axis: int | None  # the axis whose elements are adjacent
     alignment: int
     record: bool = False  # a NumPy record scalar
-    components: tuple[int, ...] = ()  # the extents of short, dense last axes, as in `position[i, 3]`
+    components: tuple[int, ...] = ()  # the extent of each axis that is short, as in `position[n, 3]`, or 0
+    dense_axes: int = 0  # how many of the last axes are short and without gaps
 
 
 class StructKind(NamedTuple):
@@ -57,23 +58,20 @@ def array_kind(pointer: int, geometry: Geometry, array: Any) -> ArrayKind:
     alignment = math.gcd(
         natural_alignment(dtype), pointer, *[stride for stride, extent in zip(strides, shape) if extent > 1]
     )
-    return ArrayKind(
-        dtype, len(shape), unit_axis, alignment, isinstance(array, np.void), _components(geometry)
-    )
+    kind = ArrayKind(dtype, len(shape), unit_axis, alignment, isinstance(array, np.void))
+    # Only for large arrays, so that small ones of many shapes share their code.
+    if len(shape) > 1 and min(shape) <= _MAX_COMPONENTS and geometry.size >= _MIN_SIZE_FOR_COMPONENTS:
+        return _with_components(kind, geometry)
+    return kind
 
 
-def _components(geometry: Geometry) -> tuple[int, ...]:
-    """Only of large arrays, so that small ones of many shapes share their code."""
-    shape, strides = geometry.shape, geometry.strides
-    found: tuple[int, ...] = ()
-    if len(shape) > 1 and shape[-1] <= _MAX_COMPONENTS and geometry.size >= _MIN_SIZE_FOR_COMPONENTS:
-        for axis in range(len(shape) - 1, 0, -1):
-            if not 1 < shape[axis] <= _MAX_COMPONENTS or strides[axis - 1 :] != dense_strides(
-                shape[axis - 1 :], geometry.dtype.itemsize
-            ):
-                break
-            found = shape[axis:]
-    return found
+def _with_components(kind: ArrayKind, geometry: Geometry) -> ArrayKind:
+    shape, strides, size = geometry.shape, geometry.strides, geometry.dtype.itemsize
+    components = tuple([extent * (1 < extent <= _MAX_COMPONENTS) for extent in shape])
+    axis = kind.ndim - 1
+    while axis and components[axis] and strides[axis - 1 :] == dense_strides(shape[axis - 1 :], size):
+        axis -= 1
+    return kind._replace(components=components * any(components), dense_axes=kind.ndim - 1 - axis)
 
 
 def scalar_kind(value: Any) -> ScalarKind | None:
@@ -147,10 +145,12 @@ def from_words(b: Builder, kind: Any, words: Iterator[tuple[Buffer, Node]], name
         )
         for axis in range(kind.ndim)
     ]
-    if kind.components:
-        strides = dense_strides((1, *kind.components), kind.dtype.itemsize)
-        extents = axes[-len(strides)].extent, *map(const, kind.components)
-        axes[-len(strides) :] = [Axis(extent, const(stride)) for extent, stride in zip(extents, strides)]
+    for axis, extent in enumerate(kind.components):
+        axes[axis] = Axis(const(extent), axes[axis].stride) if extent else axes[axis]
+    if kind.dense_axes:
+        strides = dense_strides((1, *kind.components[-kind.dense_axes :]), kind.dtype.itemsize)
+        for axis, stride in enumerate(strides, kind.ndim - len(strides)):
+            axes[axis] = Axis(axes[axis].extent, const(stride))
     return View(
         name,
         kind.dtype,

@@ -1,9 +1,10 @@
-"""Unrolls loops that only read, so that several iterations' loads can be made together.
+"""Unrolls loops, so that several iterations' accesses can be made together.
 
 A check would stop later loads from starting. The unrolled loop therefore only notes a subscript that is
 out of range, reads element 0 in its place, and leaves that batch and the rest to the original loop.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from ndrange.compiler.analysis.body import Body
@@ -16,10 +17,35 @@ _MAX_OPERATIONS = 400  # of the unrolled body
 
 
 def unroll(body: Body, copies: int, checked_copies: int = 1) -> Body:
-    """`checked_copies` is for loops that check a subscript."""
+    """The loops that only read. `checked_copies` is for those that check a subscript."""
     b = Builder()
     _Unroller(b, copies, checked_copies).run(body.nodes)
     return Body(remove_dead_code(b.block.nodes))
+
+
+def unroll_chosen(body: Body, copies: Mapping[Node, int]) -> Body:
+    """Loops in steps of 1 or -1, whatever they do. Each number of copies is a power of two."""
+    _ChosenUnroller(b := Builder(), copies).run(body.nodes)
+    return Body(remove_dead_code(b.block.nodes))
+
+
+class _ChosenUnroller(Rewriter):
+    def __init__(self, b: Builder, copies: Mapping[Node, int]) -> None:
+        super().__init__(b)
+        self.copies = copies
+
+    def on_for(self, node: Node) -> None:
+        b, (start, stop), step = self.b, self.args(node), node.attr
+        if copies := self.copies.get(node):
+            trips = b.max(b.mul(b.sub(stop, start), step), 0)
+            whole = b.add(start, b.mul(b.op("and", trips, -copies), step))
+            with b.count(start, whole, step * copies) as first:
+                for copy in range(copies):
+                    self.values[node] = b.add(first, step * copy)
+                    self.run(node.blocks[0])
+            start = whole
+        with b.count(start, stop, step) as self.values[node]:
+            self.run(node.blocks[0])
 
 
 class _Batch(Rewriter):

@@ -9,14 +9,16 @@ from typing import NamedTuple
 from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.ir.builder import Builder
-from ndrange.compiler.ir.nodes import Access, Node, Program, Var, const, param, thread
+from ndrange.compiler.ir.nodes import Access, Node, Program, Var, const, index, param, thread
 from ndrange.compiler.ir.rewrite import remove_dead_code
 from ndrange.compiler.ir.types import BOOL, I32, I64, LOCAL, VOID, Type, number_type
 from ndrange.compiler.passes.bins import Bins
+from ndrange.compiler.passes.contain import close_blocks
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.lower import Lowering, Total, combine
+from ndrange.compiler.passes.relay import TEAM, Relay, Relays
 from ndrange.compiler.passes.scalarise import Coalescer, Scalariser
-from ndrange.compiler.passes.unroll import unroll
+from ndrange.compiler.passes.unroll import unroll, unroll_chosen
 from ndrange.compiler.passes.widen import Linear, extract, widen
 from ndrange.compiler.schedule.digits import divide
 from ndrange.compiler.target import Target
@@ -41,6 +43,7 @@ class ThreadSchedule(NamedTuple):
     unrolls: bool = False
     is_sparse: bool = False  # too few threads to hide the latency of memory, so loops are unrolled far
     bins: tuple[Bins, ...] = ()
+    relays: Relays | None = None
 
     def build(self, general: Body, inner: Body, sharing: Sharing, target: Target) -> Program:
         return _Builder(self, general, inner, sharing).build(target)
@@ -52,7 +55,9 @@ class _Builder:
         self.general, self.inner = general, inner
         self.lowering = Lowering(sharing, I32 if schedule.index_bits == 32 else I64)
         self.lowering.find_totals(general)
-        if schedule.unrolls:
+        if schedule.relays:
+            self.inner = unroll_chosen(inner, dict(schedule.relays.loops))
+        elif schedule.unrolls:
             unrolled = {body: unroll(body, 32 if schedule.is_sparse else 1, 4) for body in {general, inner}}
             self.general, self.inner = unrolled[general], unrolled[inner]
         self.type = number_type("u", schedule.index_bits // 8)
@@ -67,8 +72,11 @@ class _Builder:
         memory = {bins: Node("scratch", LOCAL, attr=bins.capacity) for bins in self.schedule.bins}
         self.lowering.given = {bins.pointer: bins.stand_in(self.b, at) for bins, at in memory.items()}
         everyone = thread("local_id"), thread("group_size")
-        with self._numbers() as number:
-            self._tile(self._corner(number))
+        if self.schedule.relays:
+            self._relayed_tile(self.schedule.relays)
+        else:
+            with self._numbers() as number:
+                self._tile(self._corner(number))
         work = self.b.block.nodes
         if self.schedule.tile[self.axis] > 1 or self.schedule.phases:
             for rewriter in (Scalariser, Coalescer):
@@ -90,6 +98,8 @@ class _Builder:
         for total in self.lowering.totals.values():
             self._flush(epilogue, total)
         finisher.run(epilogue.block.nodes)
+        if target.dialect == "opencl":
+            close_blocks(b.block.nodes)
         sharing = self.lowering.sharing
         unaliased = frozenset((buffer.leaf, 0) for buffer in sharing.alone | sharing.constant)
         program = Program(
@@ -103,12 +113,15 @@ class _Builder:
     def _narrow(self, name: str, axis: int = 0) -> Node:
         return param(name, axis, self.type)
 
+    def _number(self) -> Node:
+        b, type = self.b, self.type
+        group = b.add(b.cast(thread("group_id"), type), self._narrow("first_group"))
+        return b.add(b.mul(group, b.cast(thread("group_size"), type)), b.cast(thread("local_id"), type))
+
     @contextlib.contextmanager
     def _numbers(self) -> Iterator[Node]:
         """This thread's number. Threads with totals or bins take many, to flush less often."""
-        b, type = self.b, self.type
-        group = b.add(b.cast(thread("group_id"), type), self._narrow("first_group"))
-        number = b.add(b.mul(group, b.cast(thread("group_size"), type)), b.cast(thread("local_id"), type))
+        b, number = self.b, self._number()
         if not self.lowering.totals and not self.schedule.bins:
             with b.when(b.op("lt", number, self._narrow("threads"))):
                 yield number
@@ -153,12 +166,37 @@ class _Builder:
             ),
         )
 
+    def _is_whole(self, corner: list[Node]) -> Node:
+        spans = [(size - 1) * step for size, step in zip(self.schedule.tile, self.steps)]
+        return (
+            self._within("inner_lo", "inner_hi", corner, spans) if self.schedule.ragged else const(True, BOOL)
+        )
+
     def _tile(self, corner: list[Node]) -> None:
-        b, schedule = self.b, self.schedule
-        spans = [(size - 1) * step for size, step in zip(schedule.tile, self.steps)]
-        inside = self._within("inner_lo", "inner_hi", corner, spans) if schedule.ragged else const(True, BOOL)
-        needs_edge = math.prod(schedule.tile) > 1 or self.general is not self.inner
-        b.branch(inside, lambda: self._whole(corner), (lambda: self._edge(corner)) if needs_edge else None)
+        needs_edge = math.prod(self.schedule.tile) > 1 or self.general is not self.inner
+        edge = (lambda: self._edge(corner)) if needs_edge else None
+        self.b.branch(self._is_whole(corner), lambda: self._whole(corner), edge)
+
+    def _relayed_tile(self, relays: Relays) -> None:
+        b, number, item = self.b, self._number(), Builder()
+        corner, exists = self._corner(number), b.op("lt", number, self._narrow("threads"))
+        indices = [index(axis) for axis in range(len(corner))]
+        self.lowering.emit(item, self.inner, self._points(item, indices))
+        # The compiled kernel's limit settles the group's size, so whole teams cannot be assumed.
+        has_teams = b.op("eq", b.op("and", thread("group_size"), TEAM - 1), 0)
+        is_relayed = b.all(has_teams, exists, self._is_whole(corner))
+        with b.when(has_teams):
+            relay = Relay(b, Body(item.block.nodes), relays, is_relayed)
+            relay.values = dict(zip(indices, corner))
+            relay.run_together(item.block.nodes)
+        with b.when(b.all(exists, b.op("not", is_relayed))):
+            self._edge(corner)
+
+    def _points(self, b: Builder, start: list[Node]) -> list[list[Node]]:
+        """The first item of each of a tile's rows."""
+        sizes = (1 if axis == self.axis else size for axis, size in enumerate(self.schedule.tile))
+        offsets = itertools.product(*map(range, sizes))
+        return [[b.add(first, by) for first, by in zip(start, offset)] for offset in offsets]
 
     def _whole(self, corner: list[Node]) -> None:
         b, schedule, lanes = self.b, self.schedule, self.schedule.tile[self.axis]
@@ -166,11 +204,8 @@ class _Builder:
         start = list(corner)
         if lanes > 1:
             start[self.axis] = Node("index", I64)
-        offsets = itertools.product(
-            *(range(1 if axis == self.axis else size) for axis, size in enumerate(schedule.tile))
-        )
-        points = [[scalar.add(first, by) for first, by in zip(start, offset)] for offset in offsets]
-        self.lowering.emit(scalar, self.inner, points, dict(zip(self.inner.addresses, schedule.phases)))
+        phases = dict(zip(self.inner.addresses, schedule.phases))
+        self.lowering.emit(scalar, self.inner, self._points(scalar, start), phases)
         if lanes == 1:
             return
         totals = self.lowering.totals.values()
