@@ -48,12 +48,12 @@ class Geometry(NamedTuple):
         return False
 
 
-def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+def dense_strides(shape: tuple[int, ...], itemsize: int, fortran: bool = False) -> tuple[int, ...]:
     strides = []
-    for extent in reversed(shape):
+    for extent in shape if fortran else reversed(shape):
         strides.append(itemsize)
         itemsize *= max(extent, 1)
-    return tuple(reversed(strides))
+    return tuple(strides if fortran else reversed(strides))
 
 
 class DeviceArray:

@@ -60,7 +60,8 @@ class Binding:
         else:
             self._pack_travellers()
         for position, dtype in enumerate(special.trace.result_dtypes, len(leaves)):
-            self._set(position, (0, *space.shape, *dense_strides(space.shape, dtype.itemsize)))
+            strides = dense_strides(space.shape, dtype.itemsize, special.trace.in_fortran_order)
+            self._set(position, (0, *space.shape, *strides))
 
     def _set(self, position: int, words: Sequence[Any]) -> None:
         for k, word in enumerate(words):

@@ -23,9 +23,8 @@ observers: list[Any] = []  # of nd.profile
 
 
 def new_results(binding: Binding) -> list[Any]:
-    return [
-        new_array(binding.space.shape, dtype, binding.device) for dtype in binding.special.trace.result_dtypes
-    ]
+    trace, shape = binding.special.trace, binding.space.shape
+    return [new_array(shape, dtype, binding.device, trace.in_fortran_order) for dtype in trace.result_dtypes]
 
 
 def arrange(structure: Any, arrays: Iterator[Any]) -> Any:

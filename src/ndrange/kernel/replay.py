@@ -278,9 +278,10 @@ def record(made: Call) -> Replay | None:
     if native and not mailbox and structure is None:
         return functools.partial(guarded, builtin)
     launch, on_host, shape = device.driver.launch, device.driver.on_host, space.shape
+    fortran = special.trace.in_fortran_order
 
     def replay(function: Any, args: Any, kwargs: Any) -> Any:
-        results = [new_array(shape, dtype, device) for dtype in dtypes] if dtypes else ()
+        results = [new_array(shape, dtype, device, fortran) for dtype in dtypes] if dtypes else ()
         outcome = guarded(builtin, function, args, kwargs, results)
         if type(outcome) is bytes:
             launch(dispatch, outcome)

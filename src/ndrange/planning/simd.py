@@ -24,6 +24,7 @@ _TILES_PER_WORKER = 8
 _CACHE_BYTES = 512 << 10  # of one core, for a stencil's planes
 _STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
 _MAX_BINS_BYTES = 64 << 20
+_MERGE_CYCLES_PER_BYTE, _MERGE_SHARE = 5, 0.02
 _TRANSPOSED_TILE = 128, 256  # along the fastest axis, and along the axis that a load prefers
 
 
@@ -58,8 +59,8 @@ def plan_simd(
     is_uneven = "loop" in body.ops or any(body.sources(node) & AXES for node in body.all if node.op == "for")
     share = size / (workers * _TILES_PER_WORKER) if workers > 1 else size
     items = int(min(share, _TILE_CYCLES / cycles) / (8 if is_uneven and workers > 1 else 1))
-    if team.candidates:  # every tile pays for its bins
-        items = max(items, ceil_div(size, workers * max(size // (4 * fewest * workers + 1), 1)))
+    if team.candidates:
+        items = _items_for_bins(team, traffic, items)
     items = max(min(items, limits.max_items_per_launch), 1)
     tile = _tile(traffic, None if team.candidates else body, items, min(lanes, limits.max_items_per_launch))
     values = box_values(traffic.box, traffic.interior)
@@ -87,6 +88,15 @@ def _share_updates(alone: _Team, vectoriser: Vectoriser, found: list[Candidate],
         if shared.cycles / alone.workers < alone.estimate.cycles:
             return _Team(shared, alone.workers, False, kept)
     return _Team(alone.estimate, min(alone.workers, 1), True)
+
+
+def _items_for_bins(team: _Team, traffic: Traffic, wanted: int) -> int:
+    """Every tile pays for merging its bins, so each worker gets the same few tiles."""
+    (cycles, lanes), size = team.estimate, traffic.box.size
+    repaying = _MERGE_CYCLES_PER_BYTE * sum(each.nbytes for each in team.candidates) / _MERGE_SHARE / cycles
+    tiles = team.workers * max(int(size / team.workers / max(repaying, wanted)), 1)
+    outermost = next((n for axis in traffic.order if (n := traffic.box.shape[axis]) > 1), 1)
+    return ceil_div(size, tiles) + min(size // outermost, size // tiles) + lanes  # `_tile` rounds down
 
 
 def _tile(traffic: Traffic, body: Body | None, items: int, lanes: int) -> list[int]:

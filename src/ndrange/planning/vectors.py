@@ -9,7 +9,8 @@ from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.ir.nodes import Node
 from ndrange.compiler.passes.interleave import MAX_STRIDE
-from ndrange.compiler.schedule.simd import CACHE_LINE, Vectors
+from ndrange.compiler.passes.lower import CACHE_LINE
+from ndrange.compiler.schedule.simd import Vectors
 from ndrange.compiler.target import Target
 from ndrange.planning.cost import Cost
 from ndrange.planning.traffic import Stream, Traffic
@@ -100,15 +101,16 @@ class Vectoriser:
     def choose(self, lanes: int, leaves_cache: bool) -> Vectors:
         if lanes == 1:
             return Vectors()
-        leaders = self._leaders() if leaves_cache else ()
-        if len(self.body.all) > _LARGE_BODY or self.body.ops & {"for", "loop"}:
+        is_large = len(self.body.all) > _LARGE_BODY or bool(self.body.ops & {"for", "loop"})
+        streaming = leaves_cache and not is_large and bool(self.sharing.write_only) and self.crossing is None
+        leaders = self._leaders(streaming) if leaves_cache else ()
+        if is_large:
             unroll = CACHE_LINE // min((stream.size for stream in self.walked), default=CACHE_LINE)
             return Vectors(lanes, lanes, masked_only=True, unroll=unroll, leaders=leaders)
         if self.crossed:
             return Vectors(
                 lanes, lanes, rows=(self.crossing, 32 // min(stream.size for stream in self.crossed))
             )
-        streaming = leaves_cache and bool(self.sharing.write_only) and self.crossing is None
         return Vectors(lanes * self._vectors_at_once(lanes), lanes, streaming=streaming, leaders=leaders)
 
     def _vectors_at_once(self, lanes: int) -> int:
@@ -117,6 +119,8 @@ class Vectoriser:
         An update in place gains most, since a load that overlaps the last vector's store waits for it.
         """
         body, extent = self.body, self.traffic.box.shape[self.axis]
+        if any(stream.step(self.axis) > 2 * stream.size for stream in self.traffic.streams):
+            return 1  # components fill the registers already
         is_long_sum = sum(node.op == "add" and node.type.kind == "f" for node in body.all) >= 12
         most = (
             4
@@ -129,12 +133,13 @@ class Vectoriser:
         fits = min(4 * self.target.vector_bytes // (lanes * widest), 64 // lanes)
         return max(min(most, fits), 1) if extent >= 6 * lanes and len(body.all) <= _LARGE_BODY * 2 // 3 else 1
 
-    def _leaders(self) -> tuple[tuple[Node, int], ...]:
-        """Of each array that is read densely, the load at the highest address, and its step."""
+    def _leaders(self, streaming: bool) -> tuple[tuple[Node, int], ...]:
+        """Of each array that passes densely through the cache, the access at the highest address, and its step."""
         found: dict[Node, tuple[int, Node, int]] = {}
         for address, stream in self.streams.items():
             step, pointer = stream.slopes[self.axis], address.args[0]
-            if stream.access.op != "store" and self.body.is_affine(address) and 0 < step <= 2 * CACHE_LINE:
+            is_streamed = streaming and stream.access.attr.buffers <= self.sharing.write_only
+            if not is_streamed and self.body.is_affine(address) and 0 < step <= 2 * CACHE_LINE:
                 offset = sum(
                     self.ranges.of(at).low * self.ranges.of(stride).low for at, stride in terms(address)
                 )

@@ -31,6 +31,7 @@ class Trace:
     leaves: list[Leaf]
     results: Any  # None, a dtype, or nested tuples of dtypes; their arrays are the last leaves
     result_dtypes: list[DType]
+    in_fortran_order: bool  # the results are, as NumPy's would be, since the inputs are
 
 
 def trace_kernel(
@@ -89,10 +90,13 @@ def trace_with(
             result = cx.call(Host(function, "function"), [*map(python_int, cx.item), *values], named)
         position = tuple(python_int(b.sub(index(axis), param("lo", axis))) for axis in axes)
         dtypes: list[DType] = []
+        kinds = [leaf.kind for leaf in inputs.leaves if isinstance(leaf.kind, ArrayKind)]
+        in_fortran_order = len(steps) > 1 and {k.unit_axis for k in kinds if k.ndim == len(steps)} == {0}
+        unit_axis = 0 if in_fortran_order else len(steps) - 1
         results = (
             None
             if result is None
-            else _store(cx, inputs, usable(result, "the kernel's result"), position, dtypes)
+            else _store(cx, inputs, usable(result, "the kernel's result"), position, unit_axis, dtypes)
         )
     except ArgumentMismatch as error:
         note = (
@@ -105,22 +109,22 @@ def trace_with(
         raise CompileError("the code or its arguments are nested too deeply: flatten them", where) from None
     finally:
         inputs.release()
-    return Trace(tidy(b.block.nodes), inputs.lines, inputs.constants, inputs.leaves, results, dtypes)
+    return Trace(tidy(b.block.nodes), inputs.lines, inputs.constants, inputs.leaves, results, dtypes, in_fortran_order)
 
 
 def _store(
-    cx: Interpreter, inputs: Inputs, value: Any, position: tuple[Any, ...], dtypes: list[DType]
+    cx: Interpreter, inputs: Inputs, value: Any, position: tuple[Any, ...], unit_axis: int, dtypes: list[DType]
 ) -> Any:
     """Store a returned value in new arrays, and give their dtypes in the value's structure."""
     items = items_of(value)
     if items is not None:
-        return tuple([_store(cx, inputs, item, position, dtypes) for item in items])
+        return tuple([_store(cx, inputs, item, position, unit_axis, dtypes) for item in items])
     value = views.scalar(cx, value)
     if not is_number(value) and not (isinstance(value, View) and value.record):
         raise CompileError(f"a kernel returns numbers, records or tuples of them, not {describe(value)}")
     dtype = value.dtype if isinstance(value, View) else number(value).dtype
     array = inputs.result(
-        len(dtypes), ArrayKind(dtype, len(position), len(position) - 1, natural_alignment(dtype))
+        len(dtypes), ArrayKind(dtype, len(position), unit_axis, natural_alignment(dtype))
     )
     dtypes.append(dtype)
     views.assign(cx, views.select(cx, array, position)[0], value)

@@ -114,7 +114,7 @@ class Access(NamedTuple):
     constant: bool = False  # nothing writes this memory during the launch
     step: int | None = None  # bytes between lanes, when one pointer serves them all
     phase: tuple[int, int] = (1, 0)  # the pointer is `phase[1]` modulo `phase[0]`
-    streaming: bool = False
+    streaming: int = 0  # a store bypasses the cache if its address is a multiple of this
     masked: bool = False
     checked: bool = False  # each of its subscripts is checked or proven
     combined: bool = False  # updates of one element may be merged before they are made

@@ -86,13 +86,30 @@ class Interleaver(Rewriter):
                 mask = self.value(node.args[1])
                 active = extract(b, pointers, b.shared("first_true", I32, (mask,)))
                 pointers = b.select(mask, pointers, b.splat(active, node.lanes))
-            self.pieces[run[0]] = [
+            rows = [
                 b.emit("load", node.type, (extract(b, pointers, lane),), access, len(run))
                 for lane in range(node.lanes)
             ]
-        return self._permute(
-            self.pieces[run[0]], [run.index(node) + len(run) * lane for lane in range(node.lanes)]
-        )
+            self.pieces[run[0]] = self._columns(rows)
+        return self.pieces[run[0]][run.index(node)]
+
+    def _columns(self, rows: list[Node]) -> list[Node]:
+        """A transposition in stages of two-register permutations, which LLVM would not find by itself."""
+        side = min(len(rows), rows[0].lanes)
+        width, vectors = rows[0].lanes, list(rows)
+        for bit in (1 << stage for stage in range(side.bit_length() - 1)):
+            for k in (k for k in range(len(rows)) if not k & bit):
+                pair = [vectors[k], vectors[k + bit]]
+                vectors[k] = self._permute(pair, [at + (width - bit if at & bit else 0) for at in range(width)])
+                vectors[k + bit] = self._permute(pair, [at + (width if at & bit else bit) for at in range(width)])
+        # Each square of `side` is now transposed, so a column is one row of each square in its stack.
+        return [
+            self._permute(
+                vectors[column % side :: side],
+                [lane // side * width + column // side * side + lane % side for lane in range(len(rows))],
+            )
+            for column in range(width)
+        ]
 
     def _layout(self, row: list[Node]) -> tuple[list[int], int, tuple[Node, ...], Any]:
         """Each member's position within the stride, the stride, and the whole access's mask and attribute."""
@@ -135,6 +152,8 @@ class Interleaver(Rewriter):
                 for k in range(count)
             ]
             values = self._permute([self.value(member.args[1]) for member in row], sources)
+            # No peel can bring records to the start of a line, so they stream in smaller pieces.
+            access = access._replace(streaming=min(access.streaming, 16))
             self.b.emit("store", VOID, (self.value(node.args[0]), values, *mask), access, count)
 
 

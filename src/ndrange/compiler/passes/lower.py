@@ -12,6 +12,7 @@ from ndrange.compiler.ir.nodes import MEMORY, Access, Node, Var, const, index, t
 from ndrange.compiler.ir.rewrite import Rewriter
 from ndrange.compiler.ir.types import F16, F32, GLOBAL, I32, I64, PRIVATE, U32, U64, VOID, Type, number_type
 
+CACHE_LINE = 64
 MAX_DISPLACEMENT = 1 << 20  # bytes that an instruction may add to a pointer
 
 
@@ -201,7 +202,7 @@ class _Lowerer(Rewriter):
     def on_store(self, node: Node) -> None:
         pointer, access = self.locate(node.args[0], node.attr)
         if self.streaming and access.buffers <= self.sharing.write_only:
-            access = access._replace(streaming=True)
+            access = access._replace(streaming=CACHE_LINE)
         args = pointer, self.value(node.args[1])
         if self.stores is None:
             self.b.emit("store", VOID, args, access)

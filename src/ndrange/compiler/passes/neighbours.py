@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ndrange.compiler.ir.nodes import MEMORY, Node
+from ndrange.compiler.ir.nodes import MEMORY, PURE, Node, walk
 from ndrange.compiler.ir.types import Type
 
 
 def moved_type(node: Node) -> Type:
     return node.type if node.op == "load" else node.args[1].type
+
+
+def _only_computes(construct: Node) -> bool:
+    return all(node.op in PURE or node.op in ("get", "set", "if") for node in walk([construct]))
 
 
 def neighbouring_accesses(block: Iterable[Node], is_wanted: Callable[[Node], bool]) -> list[dict[int, Node]]:
@@ -21,7 +25,7 @@ def neighbouring_accesses(block: Iterable[Node], is_wanted: Callable[[Node], boo
     region = epoch = 0
     last: Any = None
     for node in block:
-        if node.blocks or node.op in ("check", "barrier", "fence"):
+        if node.op in ("check", "barrier", "fence") or (node.blocks and not _only_computes(node)):
             region = epoch = epoch + 1
         if node.op not in MEMORY:
             continue

@@ -369,10 +369,10 @@ class _Printer:
             self.do(f"{store}{_alignment(node.attr, value.type)}")
             return
         # Only whole cache lines stream. `volatile` keeps the optimiser from merging the two stores.
-        low_bits = self.let(f"and i64 {self.let(f'ptrtoint ptr {pointer[1]} to i64')}, 63")
+        low_bits = self.let(f"and i64 {self.let(f'ptrtoint ptr {pointer[1]} to i64')}, {node.attr.streaming - 1}")
         whole, partial, after = self.fresh(), self.fresh(), self.fresh()
         self.leave(f"br i1 {self.let(f'icmp eq i64 {low_bits}, 0')}, label {whole}, label {partial}", whole)
-        self.do(f"{store}64, !nontemporal !1")
+        self.do(f"{store}{node.attr.streaming}, !nontemporal !1")
         self.leave(f"br label {after}", partial)
         self.do(f"store volatile{store.removeprefix('store')}1")
         self.leave(f"br label {after}", after)

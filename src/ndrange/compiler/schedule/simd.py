@@ -18,14 +18,13 @@ from ndrange.compiler.ir.types import GLOBAL, I32, I64, VOID
 from ndrange.compiler.passes.bins import Bins
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.interleave import Interleaver
-from ndrange.compiler.passes.lower import Lowering, combine
+from ndrange.compiler.passes.lower import CACHE_LINE, Lowering, combine
 from ndrange.compiler.passes.polling import Poller
 from ndrange.compiler.passes.unroll import unroll
 from ndrange.compiler.passes.widen import Linear, extract, lane_numbers, widen
 from ndrange.compiler.target import Target
 from ndrange.core.errors import Location
 
-CACHE_LINE = 64
 PREFETCH_BYTES = 2048
 _OUT_OF_MEMORY = Message(
     MemoryError, Location("", 0), lambda words: "the host has no memory for a thread's bins"
