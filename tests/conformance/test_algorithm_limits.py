@@ -165,3 +165,12 @@ def test_order_and_bits_hold_over_a_hundred_million_items(device):
     first = nd.inclusive_scan(noise)
     for _ in range(5):
         assert nd.all(nd.map(lambda p, q: p == q, first, nd.inclusive_scan(noise)))
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f4", "c16"])
+def test_scans_whose_results_bypass_the_cache(device, dtype, monkeypatch, fresh_plans):
+    monkeypatch.setattr(tuning, "STREAMING_BYTES", 0)
+    values = numbers(1003, dtype)
+    x = nd.asarray(values, device=device, copy=True)
+    assert_same(nd.inclusive_scan(x), values.cumsum(dtype=dtype))
+    assert_same(nd.inclusive_scan(x, out=x), values.cumsum(dtype=dtype))

@@ -1,6 +1,7 @@
 """A kernel that returns a value gives an array in the shape of its space."""
 
 import numpy as np
+import pytest
 
 import ndrange as nd
 from tests.helpers import assert_same, blank, check, run, small_integers
@@ -61,3 +62,17 @@ def test_a_kernel_without_a_value_gives_none(device):
         out[i] = i
 
     assert run(device, body, 3, blank(3)) is None
+
+
+@pytest.mark.parametrize(("orders", "fortran"), [("FF", True), ("FC", False), ("CC", False)])
+def test_results_are_in_fortran_order_if_the_inputs_are(device, orders, fortran):
+    values = np.arange(35.0).reshape(5, 7)
+    a, b = (
+        nd.asarray(values.T.copy(), device=device).T if order == "F" else nd.asarray(values, device=device)
+        for order in orders
+    )
+    launch = nd.kernel(lambda i, j, a, b: a[i, j] + b[i - 1, j])[1:5, 7]
+    for _ in range(3):  # the third is replayed
+        result = launch(a, b)
+        assert result.strides == ((8, 32) if fortran else (56, 8))
+        assert_same(result.reshape(-1), (values[1:] + values[:-1]).ravel())

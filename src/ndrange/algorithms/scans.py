@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ndrange.algorithms import tuning
 from ndrange.algorithms.elements import add, conformed, differ, each
 from ndrange.algorithms.inputs import Source, Where, as_op, flat, signature, unpack
 from ndrange.algorithms.outputs import out_geometries, overlap, require_like
@@ -35,7 +36,7 @@ def _write_all(how: Any, out: Any, tile: Tile, values: tuple[Any, ...]) -> None:
         for row in tuple(range(how.whole.rows)):
             first = tile.positions[row * count]
             each(
-                lambda array, *run: store_run(flattened(array), first, run, how.is_out_aligned),  # noqa: B023
+                lambda array, *run: store_run(flattened(array), first, run, how.is_out_aligned, how.streams),  # noqa: B023
                 out,
                 *values[row * count : (row + 1) * count],
             )
@@ -158,6 +159,7 @@ class _Scan:
                 inputs,
                 is_sum=operands[0] is add and not is_keyed,
                 is_out_aligned=is_dense and source.are_aligned(targets),
+                streams=is_dense and tuning.streams_result(source.work),
                 counter=np.bool_,
             )
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ndrange.backends.device import Device
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
+from ndrange.planning.simd import STREAMING_BYTES
 from ndrange.planning.splitting import ceil_div
 
 
@@ -98,6 +99,10 @@ def ragged_scan(work: Work) -> Shape:
 
 def may_look_back(work: Work) -> bool:
     return work.device.driver.forward_progress and work.device.local_mem_size >= 2048 * work.value_bytes
+
+
+def streams_result(work: Work) -> bool:
+    return work.device.driver.on_host and work.size * work.value_bytes >= STREAMING_BYTES
 
 
 def prefetch_distance(work: Work) -> int:

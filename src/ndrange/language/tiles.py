@@ -39,6 +39,6 @@ def load_run(array: Any, first: int, count: int, aligned: bool) -> tuple[Any, ..
     return tuple(array[first : first + count])
 
 
-def store_run(array: Any, first: int, values: tuple[Any, ...], aligned: bool) -> None:
-    """The inverse of `load_run`."""
+def store_run(array: Any, first: int, values: tuple[Any, ...], aligned: bool, streaming: bool) -> None:
+    """The inverse of `load_run`. With `streaming`, a CPU's stores bypass its cache."""
     array[first : first + len(values)] = values

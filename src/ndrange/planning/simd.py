@@ -22,7 +22,7 @@ _TILE_CYCLES = 4_000_000  # bounds how long Ctrl-C, or an idle thread, waits
 _LONG_ITEM_CYCLES = 10_000_000
 _TILES_PER_WORKER = 8
 _CACHE_BYTES = 512 << 10  # of one core, for a stencil's planes
-_STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
+STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
 _MAX_BINS_BYTES = 64 << 20
 _MERGE_CYCLES_PER_BYTE, _MERGE_SHARE = 5, 0.02
 _TRANSPOSED_TILE = 128, 256  # along the fastest axis, and along the axis that a load prefers
@@ -70,7 +70,7 @@ def plan_simd(
         values |= candidate.values()
     tiles = math.prod(values["tiles", axis] for axis in traffic.order)
 
-    leaves_cache = not in_cache and size * traffic.item_bytes() >= _STREAMING_BYTES
+    leaves_cache = not in_cache and size * traffic.item_bytes() >= STREAMING_BYTES
     bins = tuple(candidate.bins for candidate in team.candidates)
     schedule = SimdSchedule(traffic.order, vectoriser.choose(lanes, leaves_cache), polls, team.serial, bins)
     return Plan(schedule, values, tiles, math.prod(tile), 64, min(workers, tiles))

@@ -104,10 +104,14 @@ def _load_run(cx: Context, view: View, first: Any, count: Any, aligned: Any) -> 
         return tuple([views.read(cx, view, k) for k in subscripts])
 
 
-def _store_run(cx: Context, view: View, first: Any, values: tuple[Any, ...], aligned: Any) -> None:
+def _store_run(cx: Context, view: View, first: Any, values: tuple[Any, ...], aligned: Any, streaming: Any) -> None:
+    start = len(cx.b.block.nodes)
     with _run(cx, view, first, len(values), aligned) as subscripts:
         for k, value in zip(subscripts, values):
             views.assign(cx, views.select(cx, view, k)[0], value)
+    for node in cx.b.block.nodes[start:] if known(streaming) else ():
+        if node.op == "store" and node.attr.aligned and node.args[1].type.size >= 4:
+            node.attr = node.attr._replace(streaming=node.args[1].type.size)
 
 
 def _prefetch(cx: Context, view: View, index: Any) -> None:

@@ -201,8 +201,9 @@ class _Lowerer(Rewriter):
 
     def on_store(self, node: Node) -> None:
         pointer, access = self.locate(node.args[0], node.attr)
-        if self.streaming and access.buffers <= self.sharing.write_only:
-            access = access._replace(streaming=CACHE_LINE)
+        if self.streaming or access.streaming:
+            is_unread = access.buffers <= self.sharing.write_only
+            access = access._replace(streaming=is_unread * (access.streaming or CACHE_LINE))
         args = pointer, self.value(node.args[1])
         if self.stores is None:
             self.b.emit("store", VOID, args, access)

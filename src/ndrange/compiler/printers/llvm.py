@@ -365,6 +365,10 @@ class _Printer:
             self.do(self.masked_call(node, value.type, pointer, self.pair(value)))
             return
         store = f"store {self.typed(value)}, ptr {pointer[1]}, align "
+        if node.attr.streaming == value.type.size and node.lanes == 1:
+            bits = self.let(f"bitcast {self.typed(value)} to i{value.type.bits}")
+            self.do(f"store i{value.type.bits} {bits}, ptr {pointer[1]}, align {value.type.size}, !nontemporal !1")
+            return
         if not node.attr.streaming or node.lanes * value.type.size % 64:
             self.do(f"{store}{_alignment(node.attr, value.type)}")
             return

@@ -65,6 +65,8 @@ class GroupSchedule(NamedTuple):
         Lowering(sharing, I32 if self.index_bits == 32 else I64, ids).emit(item, body, [point])
         if target.is_cpu:
             Fission(b, remove_dead_code(item.block.nodes), self.size, self.lanes)
+            if any(node.attr.streaming for node in body.accesses):
+                b.emit("fence")
         work, b = remove_dead_code(b.block.nodes), Builder()
         if not target.is_cpu:
             Coalescer(b).run(work)
