@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from ndrange.compiler.analysis.body import AXES, DATA, Body, terms
+from ndrange.compiler.analysis.body import AXES, DATA, Body, terms, walker
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.analysis.sharing import Sharing
 from ndrange.compiler.ir.builder import split_constant
@@ -96,21 +96,12 @@ def _components(body: Body, far: dict[Node, Stream]) -> dict[Any, int]:
 
 def _walker(body: Body, stream: Stream) -> Node | None:
     """The loop that moves a stream from element to element, if all items run it alike."""
-    for subscript, stride in terms(stream.access.args[0]):
-        loop = split_constant(subscript)[0]
-        if loop and loop.op == "for" and (stride.op, stride.attr) == ("const", stream.size):
-            is_alike = abs(loop.attr) == 1 and not body.sources(loop) & (AXES | DATA)
-            return loop if is_alike and stream.access in loop.blocks[0] and _all_reach(body, loop) else None
+    loop = walker(stream.access.args[0], stream.size)
+    if loop and abs(loop.attr) == 1 and stream.access in loop.blocks[0] and _all_reach(body, loop, body.nodes):
+        return loop
     return None
 
 
-def _all_reach(body: Body, loop: Node, block: list[Node] | None = None) -> bool:
-    return any(
-        node is loop
-        or (
-            node.op == "for"
-            and not body.sources(node) & (AXES | DATA)
-            and _all_reach(body, loop, node.blocks[0])
-        )
-        for node in (body.nodes if block is None else block)
-    )
+def _all_reach(body: Body, loop: Node, block: list[Node]) -> bool:
+    alike = (node for node in block if node.op == "for" and not body.sources(node) & (AXES | DATA))
+    return any(node is loop or _all_reach(body, loop, node.blocks[0]) for node in alike)

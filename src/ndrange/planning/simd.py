@@ -63,6 +63,10 @@ def plan_simd(
         items = _items_for_bins(team, traffic, items)
     items = max(min(items, limits.max_items_per_launch), 1)
     tile = _tile(traffic, None if team.candidates else body, items, min(lanes, limits.max_items_per_launch))
+    leaves_cache = not in_cache and size * traffic.item_bytes() >= STREAMING_BYTES
+    vectors = vectoriser.choose(lanes, leaves_cache)
+    if (together := vectors.rows[0]) is not None and 2 * math.prod(tile) <= limits.max_items_per_launch:
+        tile[together] += tile[together] % 2
     values = box_values(traffic.box, traffic.interior)
     for axis, extent in enumerate(traffic.box.shape):
         values["tile", axis], values["tiles", axis] = tile[axis], ceil_div(extent, tile[axis])
@@ -70,9 +74,8 @@ def plan_simd(
         values |= candidate.values()
     tiles = math.prod(values["tiles", axis] for axis in traffic.order)
 
-    leaves_cache = not in_cache and size * traffic.item_bytes() >= STREAMING_BYTES
     bins = tuple(candidate.bins for candidate in team.candidates)
-    schedule = SimdSchedule(traffic.order, vectoriser.choose(lanes, leaves_cache), polls, team.serial, bins)
+    schedule = SimdSchedule(traffic.order, vectors, polls, team.serial, bins)
     return Plan(schedule, values, tiles, math.prod(tile), 64, min(workers, tiles))
 
 

@@ -12,16 +12,17 @@ from ndrange.compiler.analysis.stencil import Footprint, NotFusable
 from ndrange.core.box import Box
 from ndrange.planning.splitting import ceil_div
 
-CACHE_BYTES = 768 << 10
+CACHE_BYTES = 1536 << 10  # of a tile: a core's own cache, and a little of the shared one
 DEPTHS = {1: 64, 2: 32, 3: 8}
 CALL_ITEMS = 16384  # enough to hide the cost of entering the kernel
 ROW_ITEMS = 512  # shorter rows spend their time on partial vectors
+_RESIDENT_BYTES, _LONG_STEP = 8 << 20, 1 << 16
 
 
 class Skewing(NamedTuple):
     depth: int
     pieces: tuple[int, ...]  # per axis
-    slab: int  # planes that the wavefront advances at a time
+    slab: int  # planes that the wavefront advances at a time; even, since planes run in pairs
 
 
 def plan_skewing(
@@ -29,6 +30,8 @@ def plan_skewing(
 ) -> Skewing:
     if box.ndim > 3:
         raise NotFusable("the space has more than 3 axes")
+    if box.ndim == 3 and _LONG_STEP * workers <= box.size <= _RESIDENT_BYTES // item_bytes:
+        raise NotFusable("the arrays stay in the cache anyway, and a step is long beside a launch")
     shape, radius, (slowest, *inner) = box.shape, footprint.radius, order
     depth = max(DEPTHS[box.ndim] // max(*radius, 1), 2)
     pieces = [1] * box.ndim
@@ -50,4 +53,4 @@ def plan_skewing(
             depth = min(depth, shape[axis] // pieces[axis] // (2 * radius[axis]) + 1)
     if depth < 2:
         raise NotFusable("the space is too thin for the stencil's radius")
-    return Skewing(depth, tuple(pieces), ceil_div(CALL_ITEMS, across))
+    return Skewing(depth, tuple(pieces), 2 * ceil_div(CALL_ITEMS, 2 * across))

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NamedTuple
 
-from ndrange.compiler.analysis.body import AXES, DATA, terms
+from ndrange.compiler.analysis.body import AXES, DATA, terms, walker
 from ndrange.compiler.analysis.interior import Regions
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.analysis.sharing import Sharing
@@ -17,6 +17,7 @@ from ndrange.planning.traffic import Stream, Traffic
 
 VECTOR_MARGIN = 0.9  # vectors must be estimated to cost less than this share
 _LARGE_BODY = 400  # operations
+_MIN_ITEMS_FOR_ROWS = 1 << 13
 
 
 class Estimate(NamedTuple):
@@ -44,7 +45,8 @@ class Vectoriser:
             s for s in traffic.streams if s.access.op == "load" and s.size >= 4 and s.step(self.axis) > s.size
         ]
         self.walked = [stream for stream in gathers if self._is_walked(stream)]
-        may_cross = body.is_straight and len(body.all) <= _LARGE_BODY // 8 and regions.general is body
+        self.has_rim = regions.general is not body
+        may_cross = body.is_straight and len(body.all) <= _LARGE_BODY // 8 and not self.has_rim
         self.crossed = [
             s for s in gathers if may_cross and self.crossing is not None and s.is_adjacent(self.crossing)
         ]
@@ -64,13 +66,8 @@ class Vectoriser:
 
     def _is_walked(self, stream: Stream) -> bool:
         """Whether a loop moves it along a row, in step for all items."""
-        return not stream.tangled and any(
-            stride.op == "const"
-            and stride.attr == stream.size
-            and subscript.op == "for"
-            and not self.body.sources(subscript) & AXES
-            for subscript, stride in terms(stream.access.args[0])
-        )
+        loop = walker(stream.access.args[0], stream.size)
+        return not stream.tangled and loop is not None and not self.body.sources(loop) & AXES
 
     def estimate(self, exclusive: frozenset[Any]) -> Estimate:
         """The better of vectors and single items, if the updates of `exclusive` buffers are not atomic."""
@@ -111,7 +108,16 @@ class Vectoriser:
             return Vectors(
                 lanes, lanes, rows=(self.crossing, 32 // min(stream.size for stream in self.crossed))
             )
-        return Vectors(lanes * self._vectors_at_once(lanes), lanes, streaming=streaming, leaders=leaders)
+        wide = lanes * self._vectors_at_once(lanes)
+        rows = (None, 1) if leaves_cache else self._stencil_rows()
+        return Vectors(wide, lanes, streaming=streaming, rows=rows, leaders=leaders)
+
+    def _stencil_rows(self) -> tuple[int | None, int]:
+        """Two rows share most of their loads, which is what bounds a stencil that is in the cache."""
+        body, box = self.body, self.traffic.box
+        reused = [axis for axis in self.traffic.order[:-1] if body.reach.get(axis) and box.shape[axis] >= 16]
+        is_light = body.is_straight and len(body.all) <= _LARGE_BODY // 2 and not self.has_rim
+        return (reused[0], 2) if reused and is_light and box.size >= _MIN_ITEMS_FOR_ROWS else (None, 1)
 
     def _vectors_at_once(self, lanes: int) -> int:
         """Several share a stencil's loads along the row, and keep the adders busy during a long sum.

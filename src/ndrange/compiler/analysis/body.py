@@ -26,6 +26,15 @@ def terms(address: Node) -> list[tuple[Node, Node]]:
     return list(zip(address.args[1::2], address.args[2::2]))
 
 
+def walker(address: Node, size: int) -> Node | None:
+    """The loop whose counter moves an address from one element of `size` bytes to the next."""
+    for subscript, stride in terms(address):
+        counter = split_constant(subscript)[0]
+        if counter and counter.op == "for" and (stride.op, stride.attr) == ("const", size):
+            return counter
+    return None
+
+
 class Body:
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes

@@ -21,7 +21,6 @@ from ndrange.compiler.passes.neighbours import moved_type
 TEAM = 32  # threads
 GROUP_SIZE = 128  # the most that local memory is laid out for
 SHORTEST_RUN = {"load": 64, "store": 24}  # bytes; the cache serves shorter loads well enough
-AHEAD = 0
 
 
 class Relays(NamedTuple):
@@ -171,15 +170,6 @@ class Relay(Rewriter):
             self._publish(cells)
             shares = list(self._shares(cells, len(run)))
             values = [load(exists, source, run[0]) for exists, source, _ in shares]
-            if AHEAD and self.relays.loops:
-                for exists, source, _ in shares:
-                    with b.when(exists):
-                        b.emit(
-                            "prefetch",
-                            VOID,
-                            (source,),
-                            cells.held[run[0]]._replace(displacement=run[0] + AHEAD),
-                        )
             for value, (_, _, slot) in zip(values, shares):
                 b.emit("store", VOID, (slot, value), self.local)
             b.emit("barrier", attr="sub_group")
