@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndrange.algorithms.tuning import PREFETCH_BYTES
+from ndrange.compiler.passes.unroll import PREFETCH_BYTES
 from ndrange.language import group
 from ndrange.language.intrinsics import call_as_item, convert, multiply_high, unchecked
 from ndrange.language.tiles import coordinate, flattened, load_run, prefetch, require_types, without_stores

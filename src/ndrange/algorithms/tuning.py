@@ -45,7 +45,6 @@ HEAVY_OPERATIONS = 160
 FOLD_BYTES = 64  # that an item has in flight
 LOOK_BACK_WINDOWS = 8  # sub-groups' worth of tiles that a look-back can pass
 PREFETCH_AHEAD = 1 << 20  # bytes from a tile to the one that it prefetches
-PREFETCH_BYTES = 64  # that one request brings
 SMALL_SCAN = 1 << 17  # below this, big tiles leave most of a GPU idle, and only take longer to compile
 MOST_CHUNKS = {"host": 256, "fold": 4096, "uneven fold": 16384, "scan": 4096}
 _HOST_CHUNK_BYTES = 128 << 10

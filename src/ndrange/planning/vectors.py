@@ -140,7 +140,7 @@ class Vectoriser:
         return max(min(most, fits), 1) if extent >= 6 * lanes and len(body.all) <= _LARGE_BODY * 2 // 3 else 1
 
     def _leaders(self, streaming: bool) -> tuple[tuple[Node, int], ...]:
-        """Of each array that passes densely through the cache, the access at the highest address, and its step."""
+        """Of each array that passes densely through the cache, its furthest access and that one's step."""
         found: dict[Node, tuple[int, Node, int]] = {}
         for address, stream in self.streams.items():
             step, pointer = stream.slopes[self.axis], address.args[0]

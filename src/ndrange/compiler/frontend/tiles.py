@@ -104,7 +104,9 @@ def _load_run(cx: Context, view: View, first: Any, count: Any, aligned: Any) -> 
         return tuple([views.read(cx, view, k) for k in subscripts])
 
 
-def _store_run(cx: Context, view: View, first: Any, values: tuple[Any, ...], aligned: Any, streaming: Any) -> None:
+def _store_run(
+    cx: Context, view: View, first: Any, values: tuple[Any, ...], aligned: Any, streaming: Any
+) -> None:
     start = len(cx.b.block.nodes)
     with _run(cx, view, first, len(values), aligned) as subscripts:
         for k, value in zip(subscripts, values):

@@ -109,11 +109,18 @@ def trace_with(
         raise CompileError("the code or its arguments are nested too deeply: flatten them", where) from None
     finally:
         inputs.release()
-    return Trace(tidy(b.block.nodes), inputs.lines, inputs.constants, inputs.leaves, results, dtypes, in_fortran_order)
+    return Trace(
+        tidy(b.block.nodes), inputs.lines, inputs.constants, inputs.leaves, results, dtypes, in_fortran_order
+    )
 
 
 def _store(
-    cx: Interpreter, inputs: Inputs, value: Any, position: tuple[Any, ...], unit_axis: int, dtypes: list[DType]
+    cx: Interpreter,
+    inputs: Inputs,
+    value: Any,
+    position: tuple[Any, ...],
+    unit_axis: int,
+    dtypes: list[DType],
 ) -> Any:
     """Store a returned value in new arrays, and give their dtypes in the value's structure."""
     items = items_of(value)
@@ -123,9 +130,7 @@ def _store(
     if not is_number(value) and not (isinstance(value, View) and value.record):
         raise CompileError(f"a kernel returns numbers, records or tuples of them, not {describe(value)}")
     dtype = value.dtype if isinstance(value, View) else number(value).dtype
-    array = inputs.result(
-        len(dtypes), ArrayKind(dtype, len(position), unit_axis, natural_alignment(dtype))
-    )
+    array = inputs.result(len(dtypes), ArrayKind(dtype, len(position), unit_axis, natural_alignment(dtype)))
     dtypes.append(dtype)
     views.assign(cx, views.select(cx, array, position)[0], value)
     return dtype

@@ -100,8 +100,12 @@ class Interleaver(Rewriter):
         for bit in (1 << stage for stage in range(side.bit_length() - 1)):
             for k in (k for k in range(len(rows)) if not k & bit):
                 pair = [vectors[k], vectors[k + bit]]
-                vectors[k] = self._permute(pair, [at + (width - bit if at & bit else 0) for at in range(width)])
-                vectors[k + bit] = self._permute(pair, [at + (width if at & bit else bit) for at in range(width)])
+                vectors[k] = self._permute(
+                    pair, [at + (width - bit if at & bit else 0) for at in range(width)]
+                )
+                vectors[k + bit] = self._permute(
+                    pair, [at + (width if at & bit else bit) for at in range(width)]
+                )
         # Each square of `side` is now transposed, so a column is one row of each square in its stack.
         return [
             self._permute(

@@ -5,6 +5,7 @@ a row they do not, so a team of threads moves all its members' runs together, an
 Every member must reach each exchange, so one with no work goes through the motions with its effects masked.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -20,7 +21,11 @@ from ndrange.compiler.passes.neighbours import moved_type
 
 TEAM = 32  # threads
 GROUP_SIZE = 128  # the most that local memory is laid out for
-SHORTEST_RUN = {"load": 64, "store": 24}  # bytes; the cache serves shorter loads well enough
+
+
+def is_worth_relaying(run_bytes: int, is_read_to_update: bool) -> bool:
+    """A short run that is read and then written would take two exchanges, where the cache serves one."""
+    return run_bytes >= (64 if is_read_to_update else 24)
 
 
 class Relays(NamedTuple):
@@ -68,12 +73,13 @@ class Relay(Rewriter):
             for cells in found:
                 if cells.first is node:
                     self._fetch(cells)
-            if node.op == "for" and not self.body.sources(node) & (AXES | DATA):
-                with b.count(*self.args(node), node.attr) as self.values[node]:  # type: ignore[arg-type]
+            if node.op == "for" and not self.body.sources(node) & (AXES | DATA) and any(self._uses(node)):
+                start, stop = self.args(node)
+                with b.count(start, stop, node.attr) as self.values[node]:
                     self.run_together(node.blocks[0])
             elif node.op in (*PURE, "get", "set") or self._stays_in_copy(node):
                 self.run([node])
-            elif value := self._if(self.has_work, node.type, lambda node=node: self._run_one(node)):  # type: ignore[misc]
+            elif value := self._if(self.has_work, node.type, functools.partial(self._run_one, node)):
                 self.values[node] = value
             for cells in found:
                 if cells.last is node:
@@ -90,7 +96,7 @@ class Relay(Rewriter):
             value = make()
             if result and value:
                 self.b.set(result, value)
-        return result and value and self.b.get(result)
+        return self.b.get(result) if result and value else None
 
     def _stays_in_copy(self, node: Node) -> bool:
         return node.op in MEMORY and _cell(node) in (self.copies if node.op == "load" else self.deferred)
@@ -104,12 +110,18 @@ class Relay(Rewriter):
         if _cell(node) not in self.deferred:
             self.copy(node)
 
+    def _uses(self, outer: Node) -> Iterator[Node]:
+        """The accesses of relayed arrays that a node makes or holds."""
+        return (
+            node for node in walk([outer]) if node.op in MEMORY and node.attr.buffers & self.relays.buffers
+        )
+
     def _find_cells(self, block: list[Node]) -> Iterator[_Cells]:
         # Two pointers into memory that is written may reach one element, so neither can have a copy.
         uses = defaultdict(list)
         for outer in block:
-            for node in walk([outer]):
-                for buffer in node.attr.buffers & self.relays.buffers if node.op in MEMORY else ():
+            for node in self._uses(outer):
+                for buffer in node.attr.buffers & self.relays.buffers:
                     uses[buffer, node.attr.constant and node.args[0]].append((outer, node))
         copied = {pointer for pointer, _ in self.copies}
         for pairs in uses.values():
@@ -145,13 +157,15 @@ class Relay(Rewriter):
             )
         )
 
-    def _split(self, op: str, displacements: set[int], size: int) -> Iterator[tuple[list[int], bool]]:
+    def _split(
+        self, displacements: set[int], size: int, is_read_to_update: bool
+    ) -> Iterator[tuple[list[int], bool]]:
         """Runs of adjacent elements, and whether each is worth relaying."""
         for _, pairs in itertools.groupby(enumerate(sorted(displacements)), lambda p: p[1] - p[0] * size):
             adjacent = [at for _, at in pairs]
             for start in range(0, len(adjacent), self.relays.longest // size):
                 run = adjacent[start : start + self.relays.longest // size]
-                yield run, len(run) * size >= SHORTEST_RUN[op]
+                yield run, is_worth_relaying(len(run) * size, is_read_to_update)
 
     def _fetch(self, cells: _Cells) -> None:
         b, type, pointer = self.b, cells.type, self.value(cells.pointer)
@@ -162,7 +176,7 @@ class Relay(Rewriter):
         def load(condition: Node, source: Node, at: int) -> Any:
             return self._if(condition, type, lambda: b.emit("load", type, (source,), cells.held[at]))
 
-        for run, is_relayed in self._split("load", cells.fetched & cells.held.keys(), type.size):
+        for run, is_relayed in self._split(cells.fetched & cells.held.keys(), type.size, bool(cells.stored)):
             if not is_relayed:
                 for at in run:
                     b.set(copies[at], load(self.has_work, pointer, at))
@@ -182,7 +196,7 @@ class Relay(Rewriter):
     def _flush(self, cells: _Cells) -> None:
         b, type = self.b, cells.type
         values = {at: b.get(self.copies[cells.pointer, at]) for at in cells.stored}
-        for run, is_relayed in self._split("store", cells.stored, type.size):
+        for run, is_relayed in self._split(cells.stored, type.size, False):
             if not is_relayed:
                 with b.when(self.has_work):
                     for at in run:

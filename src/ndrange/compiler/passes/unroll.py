@@ -15,45 +15,39 @@ from ndrange.compiler.ir.types import BOOL, GLOBAL, U64, VOID
 
 _MAX_OPERATIONS = 400  # of the unrolled body
 _BATCHES_AHEAD = 2
-_PREFETCH_BYTES = 64  # that one request brings
+PREFETCH_BYTES = 64  # that one request of a GPU brings
 
 
-def unroll(body: Body, copies: int, checked_copies: int = 1, prefetches: bool = False) -> Body:
+def unroll(body: Body, copies: int, checked_copies: int = 1) -> Body:
     """The loops that only read. `checked_copies` is for those that check a subscript."""
     b = Builder()
-    _Unroller(b, body, prefetches, copies, checked_copies).run(body.nodes)
+    _Unroller(b, copies, checked_copies).run(body.nodes)
     return Body(remove_dead_code(b.block.nodes))
 
 
 def unroll_chosen(body: Body, copies: Mapping[Node, int], prefetches: bool) -> Body:
     """Loops in steps of 1 or -1, whatever they do. Each number of copies is a power of two."""
-    _ChosenUnroller(b := Builder(), body, prefetches, copies).run(body.nodes)
+    _ChosenUnroller(b := Builder(), body, copies, prefetches).run(body.nodes)
     return Body(remove_dead_code(b.block.nodes))
 
 
-class _Prefetcher(Rewriter):
-    def __init__(self, b: Builder, body: Body, prefetches: bool) -> None:
+class _ChosenUnroller(Rewriter):
+    def __init__(self, b: Builder, body: Body, copies: Mapping[Node, int], prefetches: bool) -> None:
         super().__init__(b)
-        self.body, self.prefetches = body, prefetches
+        self.body, self.copies, self.prefetches = body, copies, prefetches
 
-    def look_ahead(self, loop: Node, first: Node, copies: int) -> None:
-        """Ask for what a later batch will load. It does no harm if that is past the array's end."""
-        b = self.b
-        for load in loop.blocks[0] if self.prefetches and _BATCHES_AHEAD else ():
-            sources = self.body.sources(load.args[0]) if load.op == "load" else 0
-            if sources & AXES and sources & ~AXES == COUNTER and load.args[0].type is GLOBAL:
-                apart = _PREFETCH_BYTES // load.type.size if walker(load.args[0], load.type.size) is loop else 1
-                for copy in range(0, copies, apart):
-                    outer = {node: value for node, value in self.values.items() if node not in loop.blocks[0]}
+    def _look_ahead(self, loop: Node, first: Node) -> None:
+        """Ask for what a later batch will load along its row. Past the array's end, that does no harm."""
+        b, copies, block = self.b, self.copies[loop], loop.blocks[0]
+        outer = {node: value for node, value in self.values.items() if node not in block}
+        for load in (node for node in block if node.op == "load" and node.args[0].type is GLOBAL):
+            address, size = load.args[0], load.type.size
+            if walker(address, size) is loop and self.body.sources(address) & ~AXES == COUNTER:
+                for copy in range(0, copies, PREFETCH_BYTES // size):
                     later = b.add(first, loop.attr * (_BATCHES_AHEAD * copies + copy))
-                    address = Rewriter(b, outer | {loop: later}).recompute(load.args[0])
-                    b.emit("prefetch", VOID, (address,), load.attr)
-
-
-class _ChosenUnroller(_Prefetcher):
-    def __init__(self, b: Builder, body: Body, prefetches: bool, copies: Mapping[Node, int]) -> None:
-        super().__init__(b, body, prefetches)
-        self.copies = copies
+                    b.emit(
+                        "prefetch", VOID, (Rewriter(b, outer | {loop: later}).recompute(address),), load.attr
+                    )
 
     def on_for(self, node: Node) -> None:
         b, (start, stop), step = self.b, self.args(node), node.attr
@@ -61,7 +55,8 @@ class _ChosenUnroller(_Prefetcher):
             trips = b.max(b.mul(b.sub(stop, start), step), 0)
             whole = b.add(start, b.mul(b.op("and", trips, -copies), step))
             with b.count(start, whole, step * copies) as first:
-                self.look_ahead(node, first, copies)
+                if self.prefetches:
+                    self._look_ahead(node, first)
                 for copy in range(copies):
                     self.values[node] = b.add(first, step * copy)
                     self.run(node.blocks[0])
@@ -91,9 +86,9 @@ class _Batch(Rewriter):
         return b.select(in_range, position, 0)
 
 
-class _Unroller(_Prefetcher):
-    def __init__(self, b: Builder, body: Body, prefetches: bool, copies: int, checked_copies: int) -> None:
-        super().__init__(b, body, prefetches)
+class _Unroller(Rewriter):
+    def __init__(self, b: Builder, copies: int, checked_copies: int) -> None:
+        super().__init__(b)
         self.copies, self.checked_copies = copies, checked_copies
 
     def on_for(self, node: Node) -> None:
@@ -124,7 +119,6 @@ class _Unroller(_Prefetcher):
             first, batch = b.get(position), _Batch(b)
             with b.when(b.op("or", b.op("le", stop, first), b.op("lt", b.sub(stop, first), copies))):
                 b.exit(done)
-            self.look_ahead(loop, first, copies)
             for copy in range(copies):
                 batch.values = self.values | {loop: b.add(first, copy)}
                 batch.run(loop.blocks[0])

@@ -367,13 +367,17 @@ class _Printer:
         store = f"store {self.typed(value)}, ptr {pointer[1]}, align "
         if node.attr.streaming == value.type.size and node.lanes == 1:
             bits = self.let(f"bitcast {self.typed(value)} to i{value.type.bits}")
-            self.do(f"store i{value.type.bits} {bits}, ptr {pointer[1]}, align {value.type.size}, !nontemporal !1")
+            self.do(
+                f"store i{value.type.bits} {bits}, ptr {pointer[1]}, align {value.type.size}, !nontemporal !1"
+            )
             return
         if not node.attr.streaming or node.lanes * value.type.size % 64:
             self.do(f"{store}{_alignment(node.attr, value.type)}")
             return
         # Only whole cache lines stream. `volatile` keeps the optimiser from merging the two stores.
-        low_bits = self.let(f"and i64 {self.let(f'ptrtoint ptr {pointer[1]} to i64')}, {node.attr.streaming - 1}")
+        low_bits = self.let(
+            f"and i64 {self.let(f'ptrtoint ptr {pointer[1]} to i64')}, {node.attr.streaming - 1}"
+        )
         whole, partial, after = self.fresh(), self.fresh(), self.fresh()
         self.leave(f"br i1 {self.let(f'icmp eq i64 {low_bits}, 0')}, label {whole}, label {partial}", whole)
         self.do(f"{store}{node.attr.streaming}, !nontemporal !1")

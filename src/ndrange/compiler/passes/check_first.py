@@ -1,0 +1,28 @@
+"""Moves subscript checks ahead of the loads before them, since no load can start until its check is done."""
+
+import itertools
+from typing import Any
+
+from ndrange.compiler.ir.nodes import PURE, Node
+from ndrange.compiler.ir.rewrite import Rewriter
+
+_AT_ONCE = 8  # checks; each holds a register until its load
+
+
+class CheckFirst(Rewriter):
+    def run(self, block: Any) -> None:
+        for has_no_effect, group in itertools.groupby(block, lambda n: n.op in (*PURE, "load", "subscript")):
+            nodes = list(group)
+            ends = [at + 1 for at, node in enumerate(nodes) if has_no_effect and node.op == "subscript"]
+            cuts = [0, *ends[_AT_ONCE - 1 :: _AT_ONCE], len(nodes)]
+            for start, stop in itertools.pairwise(cuts):
+                super().run(_checks_first(nodes[start:stop]))
+
+
+def _checks_first(nodes: list[Node]) -> list[Node]:
+    """The checks and what they follow from, and then the rest, each in the order given."""
+    needed = {node for node in nodes if node.op == "subscript"}
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update(node.args)
+    return sorted(nodes, key=lambda node: node not in needed)
