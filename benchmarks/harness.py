@@ -140,7 +140,7 @@ def format_seconds(seconds):
 
 def print_line(row, contender, seconds="", rate="", ratio=""):
     # Line by line, so that a run which is cut short still leaves its figures.
-    print(f"{row:18}{contender:30}{seconds:>12}{rate:>9}{ratio:>15}".rstrip(), flush=True)
+    print(f"{row:28}{contender:30}{seconds:>12}{rate:>9}{ratio:>15}".rstrip(), flush=True)
 
 
 def run_row(row, with_peers):

@@ -112,3 +112,20 @@ def upwind_array(xp, new, old, u, v, w, dt):
 def upwind_inputs(data, n):
     speeds = [data.uniform((n, n, n), -1, 1, np.float32) for _ in range(3)]
     return interior(*data.twins((n, n, n), np.float32), *speeds, 0.2)
+
+
+def hydrostatic(i, j, pressure, density, thickness):
+    above = 0.0
+    for k in range(len(thickness)):
+        above += 9.81 * density[k, i, j] * thickness[k]
+        pressure[k, i, j] = above
+
+
+def hydrostatic_array(xp, pressure, density, thickness):
+    return xp.cumsum(9.81 * density * thickness[:, None, None], 0)
+
+
+@case(CASES, hydrostatic, 2, (4e5, 2e6), array=hydrostatic_array)
+def hydrostatic_inputs(data, n):
+    pressure = data.zeros((50, n, n))
+    return Problem(whole(n, n), (pressure, data.uniform((50, n, n)), data.uniform(50)), pressure)

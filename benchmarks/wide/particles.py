@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from benchmarks.wide.case import NO_FORTRAN, Problem, case, whole
+from benchmarks.wide.case import NO_FORTRAN, Problem, case, everywhere, whole
 
 CASES = []
 
@@ -117,3 +117,35 @@ def record_push(i, particles, field, dt):
 def record_push_inputs(data, n):
     particles = data.uniform(n, dtype=PARTICLE)
     return Problem(whole(n), (particles, 2.0, 0.05), particles)
+
+
+def nearest_centre(i, labels, points, centres):
+    best, shortest = 0, 1e30
+    for c in range(len(centres)):
+        distance = 0.0
+        for axis in range(points.shape[1]):
+            d = points[i, axis] - centres[c, axis]
+            distance += d * d
+        if distance < shortest:
+            best, shortest = c, distance
+    labels[i] = best
+
+
+def nearest_centre_array(xp, labels, points, centres):
+    apart = points[:, None, :] - centres
+    return xp.argmin(xp.sum(apart * apart, 2), 1)
+
+
+@case(
+    CASES,
+    nearest_centre,
+    1,
+    (2e6, 3e7),
+    array=nearest_centre_array,
+    needs_fusion=True,
+    real=np.float32,
+    outliers=0.002,
+)
+def nearest_centre_inputs(data, n):
+    points, centres = data.uniform((n, 4), dtype=np.float32), data.uniform((24, 4), dtype=np.float32)
+    return everywhere(data.zeros(n, np.int32), points, centres)

@@ -117,3 +117,18 @@ def kinetic_energy_array(xp, velocity, mass):
 @case(CASES, kinetic_energy, 1, (8e6, 4e7), array=kinetic_energy_array, interfaces=("direct", "lazy"))
 def kinetic_energy_inputs(data, n):
     return Problem(whole(n), (data.uniform((n, 3)), data.uniform(n)))
+
+
+def kepler(i, anomaly, mean, eccentricity):
+    e, x = eccentricity[i], mean[i]
+    for _ in range(30):
+        step = (x - e * math.sin(x) - mean[i]) / (1.0 - e * math.cos(x))
+        x -= step
+        if abs(step) < 1e-12:
+            break
+    anomaly[i] = x
+
+
+@case(CASES, kepler, 1, (1e6, 4e7), layouts=NO_FORTRAN)
+def kepler_inputs(data, n):
+    return everywhere(data.zeros(n), data.uniform(n, 0, 6.28), data.uniform(n, 0, 0.8))

@@ -1,6 +1,7 @@
 """Stencils on regular grids."""
 
 import itertools
+import math
 
 import numpy as np
 
@@ -161,3 +162,50 @@ def rgb_sharpen_array(xp, out, image):
 def rgb_sharpen_inputs(data, n):
     out, image = data.zeros((n, n, 3), np.uint8), data.uniform((n, n, 3), 0, 256, np.uint8)
     return Problem((range(1, n - 1), range(1, n - 1), range(3)), (out, image), out[1:-1, 1:-1])
+
+
+def sobel(i, j, out, a):
+    gx = (
+        a[i - 1, j + 1]
+        - a[i - 1, j - 1]
+        + 2.0 * (a[i, j + 1] - a[i, j - 1])
+        + a[i + 1, j + 1]
+        - a[i + 1, j - 1]
+    )
+    gy = (
+        a[i + 1, j - 1]
+        - a[i - 1, j - 1]
+        + 2.0 * (a[i + 1, j] - a[i - 1, j])
+        + a[i + 1, j + 1]
+        - a[i - 1, j + 1]
+    )
+    out[i, j] = math.sqrt(gx * gx + gy * gy)
+
+
+def sobel_array(xp, out, a):
+    taps = ((-1, 1.0), (0, 2.0), (1, 1.0))
+    gx = sum(w * (shifted(a, d, 1) - shifted(a, d, -1)) for d, w in taps)
+    gy = sum(w * (shifted(a, 1, d) - shifted(a, -1, d)) for d, w in taps)
+    return xp.sqrt(gx * gx + gy * gy)
+
+
+@case(CASES, sobel, 2, (4e7, 2e8), array=sobel_array, real=np.float32)
+def sobel_inputs(data, n):
+    return interior(*data.twins((n, n), np.float32))
+
+
+def fir_filter(i, out, signal, taps):
+    total = 0.0
+    for k in range(len(taps)):
+        total += taps[k] * signal[i + k]
+    out[i] = total
+
+
+def fir_filter_array(xp, out, signal, taps):
+    return sum(taps[k] * signal[k : k + out.shape[0]] for k in range(taps.shape[0]))
+
+
+@case(CASES, fir_filter, 1, (1.5e7, 1e8), array=fir_filter_array, real=np.float32, layouts=NO_FORTRAN)
+def fir_filter_inputs(data, n):
+    signal, taps = data.uniform(n + 30, dtype=np.float32), data.uniform(31, dtype=np.float32)
+    return everywhere(data.zeros(n, np.float32), signal, taps)

@@ -19,7 +19,7 @@ _MAX_STEPS_PER_EXCHANGE = 8
 # Costs, in the time that one core takes over a cell of a light stencil.
 _GHOST_COST = 3
 _GROWN_CELL_COST = 1.15  # its row is no longer aligned
-_LAUNCH_COST, _MESSAGES_COST, _ANALYSIS_COST = 4_000, 50_000, 1_000_000
+_LAUNCH_COST, _MESSAGES_COST, _ANALYSIS_COST = 4_000, 50_000, 5_000_000
 
 
 class Rhythm(NamedTuple):
