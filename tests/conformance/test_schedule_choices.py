@@ -136,3 +136,33 @@ def test_indirect_reads_in_a_loop_wrap_and_fail_like_any_other(device):
     columns[30] = 20
     with pytest.raises(IndexError, match=r"index 20 .* item 4"):
         run(device, body, 5, starts, columns, x)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i2"])
+def test_updates_of_one_element_by_a_whole_row(device, dtype):
+    def body(i, j, k, sums, peaks, a):
+        if a[i, j, k] > 2:
+            sums[j % 3, i] -= a[i, j, k - 1] + a[i - 1, j, k]
+        nd.atomic.max(peaks, i + j, a[i, j, k] + k % 50)
+
+    a = small_integers((18, 7, 301), dtype)
+    check(device, body, a.shape, np.zeros((3, 19), dtype), np.zeros(25, dtype), a)
+
+
+def test_pairs_of_rows_in_a_stencil(device):
+    def body(i, j, k, new, old):
+        new[i, j, k] = old[i - 1, j, k] + 2 * old[i + 1, j, k + 1] + old[i, j - 1, k]
+
+    old = small_integers((21, 11, 77))
+    check(device, body, np.s_[1:20, 1:11, 0:76], blank(old.shape, "f8"), old)
+
+
+@pytest.mark.parametrize(("dtype", "columns"), [("f4", 37), ("f8", 21), ("i4", 16)])
+def test_items_that_each_walk_along_a_row(device, dtype, columns):
+    def body(i, a):
+        total = a[i, 0]
+        for j in range(a.shape[1]):
+            total = a[i, j] - total
+        return total
+
+    check(device, body, 203, small_integers((203, columns), dtype))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndrange.compiler.analysis.body import AXES, Body
 from ndrange.compiler.analysis.interior import Regions
@@ -24,6 +24,7 @@ _TILES_PER_WORKER = 8
 _CACHE_BYTES = 512 << 10  # of one core, for a stencil's planes
 STREAMING_BYTES = 32 << 20  # past this, what a launch writes will have left the cache before it is read
 _MAX_BINS_BYTES = 64 << 20
+_MIN_TOTALLED_ROW = 128
 _MERGE_CYCLES_PER_BYTE, _MERGE_SHARE = 5, 0.02
 _TRANSPOSED_TILE = 128, 256  # along the fastest axis, and along the axis that a load prefers
 
@@ -47,6 +48,8 @@ def plan_simd(
     """With `in_cache` the caller's threads run small boxes of the space, again and again."""
     body = regions.inner
     traffic = find_traffic(regions, ranges, target.vector_bytes // 8, may_merge=not in_cache)
+    by_row = _summed_by_row(regions.general, sharing, traffic)
+    sharing = sharing._replace(summed=sharing.summed | by_row)
     vectoriser, size = Vectoriser(regions, ranges, sharing, traffic, target, optimise), traffic.box.size
     alone = vectoriser.estimate(body.plainly_updated)
     team = _Team(alone, workers_for(size * alone.cycles, limits))
@@ -65,6 +68,8 @@ def plan_simd(
     tile = _tile(traffic, None if team.candidates else body, items, min(lanes, limits.max_items_per_launch))
     leaves_cache = not in_cache and size * traffic.item_bytes() >= STREAMING_BYTES
     vectors = vectoriser.choose(lanes, leaves_cache)
+    if by_row:
+        vectors = vectors._replace(rows=(None, 1))
     if (together := vectors.rows[0]) is not None and 2 * math.prod(tile) <= limits.max_items_per_launch:
         tile[together] += tile[together] % 2
     values = box_values(traffic.box, traffic.interior)
@@ -75,8 +80,20 @@ def plan_simd(
     tiles = math.prod(values["tiles", axis] for axis in traffic.order)
 
     bins = tuple(candidate.bins for candidate in team.candidates)
-    schedule = SimdSchedule(traffic.order, vectors, polls, team.serial, bins)
+    schedule = SimdSchedule(traffic.order, vectors, polls, team.serial, bins, by_row)
     return Plan(schedule, values, tiles, math.prod(tile), 64, min(workers, tiles))
+
+
+def _summed_by_row(body: Body, sharing: Sharing, traffic: Traffic) -> frozenset[Any]:
+    axis = traffic.order[-1]
+    outer_axes = AXES & ~(1 << axis)
+    if traffic.box.shape[axis] < _MIN_TOTALLED_ROW:
+        return frozenset()
+    return frozenset(
+        buffer
+        for buffer in sharing.combined - sharing.summed
+        if not any(body.sources(node.args[0]) & ~outer_axes for node in body.updates[buffer])
+    )
 
 
 def _share_updates(alone: _Team, vectoriser: Vectoriser, found: list[Candidate], size: int) -> _Team:

@@ -112,11 +112,12 @@ class Lowering:
         lowerer.recompute(access.args[0])
         return b.op("offset", lowerer.value(access.args[0]), const(access.attr.displacement))
 
-    def flush(self, b: Builder, total: Total, value: Node) -> None:
-        """Merge a private total into its element."""
+    def flush(self, b: Builder, total: Total, value: Node, point: Sequence[Node] = ()) -> None:
+        """Merge a private total into its element, which may depend on the outer axes of `point`."""
         bits = number_type("u", value.type.size)
         with b.when(b.op("ne", b.bitcast(value, bits), b.bitcast(total.identity, bits))):
             lowerer = _Lowerer(b, self, {}, False, None)
+            lowerer.values = {index(axis): at for axis, at in enumerate(point)}
             lowerer.recompute(total.address)
             pointer, access = lowerer.locate(total.address, total.access)
             b.emit("update", VOID, (pointer, value), access)

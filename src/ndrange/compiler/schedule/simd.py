@@ -4,10 +4,9 @@ The function takes the parameter block, the tile's number and the pool's watch, 
 """
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndrange.compiler.analysis.body import Body, element_type
 from ndrange.compiler.analysis.sharing import Sharing
@@ -49,6 +48,7 @@ class SimdSchedule(NamedTuple):
     polls: bool  # one item may take long
     serial: bool  # one thread runs every tile
     bins: tuple[Bins, ...]
+    by_row: frozenset[Any]  # buffers in which a whole row updates one element, so that it is totalled first
 
     @property
     def tile(self) -> tuple[int, ...]:
@@ -63,7 +63,7 @@ class _Builder:
         self.schedule, self.vectors = schedule, schedule.vectors
         self.general, self.inner = general, inner
         self.wide = unroll(inner, self.vectors.unroll) if self.vectors.unroll > 1 else inner
-        self.lowering = Lowering(sharing)
+        self.lowering = Lowering(sharing._replace(summed=sharing.summed | schedule.by_row))
         self.lowering.find_totals(general)
         private = (buffer for bins in schedule.bins for buffer in bins.access.buffers)
         self.lowering.exclusive = general.plainly_updated if schedule.serial else frozenset(private)
@@ -76,11 +76,7 @@ class _Builder:
         self.point: list[Node] = [const(0)] * len(schedule.order)
 
     def build(self, target: Target) -> Program:
-        b, totals, lanes = self.b, self.lowering.totals.values(), self.vectors.lanes
-        for total in totals:
-            b.set(total.var, total.identity)
-            for width, wide in self.wide_totals.items():
-                b.set(wide[total.var], b.splat(total.identity, width))
+        b, lanes = self.b, self.vectors.lanes
         memory = [Node("argument", GLOBAL) for _ in self.schedule.bins]
         self.lowering.given = {
             bins.pointer: bins.stand_in(b, at) for bins, at in zip(self.schedule.bins, memory)
@@ -96,14 +92,8 @@ class _Builder:
             rest = b.op("div", rest, param("tiles", axis))
             start = b.add(param("lo", axis), b.mul(position, param("tile", axis)))
             bounds[axis] = start, b.min(b.add(start, param("tile", axis)), param("hi", axis))
-        self._nest(self.schedule.order, bounds)
-        for total in totals:
-            parts = [b.get(total.var)]
-            for width, wide in self.wide_totals.items():
-                parts += [extract(b, b.get(wide[total.var]), lane) for lane in range(width)]
-            self.lowering.flush(
-                b, total, functools.reduce(lambda x, y: combine(b, total.access.operator, x, [y]), parts)
-            )
+        with self._totalled(by_row=False):
+            self._nest(self.schedule.order, bounds)
         for bins, at in zip(self.schedule.bins, memory):
             bins.merge(b, at)
         if self.vectors.streaming:
@@ -127,10 +117,28 @@ class _Builder:
         b.leave("return", (b.cast(failed, I64),))
         return Program(remove_dead_code(b.block.nodes), arguments=3, messages=list(finisher.messages))
 
+    @contextlib.contextmanager
+    def _totalled(self, by_row: bool) -> Iterator[None]:
+        b, every = self.b, self.lowering.totals.values()
+        totals = [total for total in every if (total.access.buffers <= self.schedule.by_row) == by_row]
+        for total in totals:
+            b.set(total.var, total.identity)
+            for width, wide in self.wide_totals.items():
+                b.set(wide[total.var], b.splat(total.identity, width))
+        yield
+        for total in totals:
+            parts = [b.get(total.var)]
+            for width, wide in self.wide_totals.items():
+                parts += [extract(b, b.get(wide[total.var]), lane) for lane in range(width)]
+            while len(parts) > 1:
+                parts = [*parts[2:], combine(b, total.access.operator, parts[0], parts[1:2])]
+            self.lowering.flush(b, total, parts[0], self.point)
+
     def _nest(self, axes: tuple[int, ...], bounds: dict[int, tuple[Node, Node]]) -> None:
         b, axis, (start, stop) = self.b, axes[0], bounds[axes[0]]
         if len(axes) == 1:
-            self._row(start, stop)
+            with self._totalled(by_row=True):
+                self._row(start, stop)
             return
         if self.vectors.rows[0] == axis:
             self.rows = self.vectors.rows[1]
