@@ -1,5 +1,6 @@
 """The real limits of a real GPU."""
 
+import gc
 import resource
 
 import numpy as np
@@ -154,3 +155,13 @@ def test_pinned_and_shareable_memory_carry_data(device):
     driver.upload(pointer, there)
     driver.download(back, pointer)
     assert_same(back, there)
+
+
+def test_a_block_dropped_in_a_cycle_serves_one_array_at_a_time(cuda):
+    for turn in range(20):
+        cycle = [nd.full(1000, turn, device=cuda) for _ in range(3)]
+        cycle.append(cycle)
+        del cycle
+        gc.collect(0)
+        arrays = [nd.full(1000, k, device=cuda) for k in range(12)]
+        assert [nd.to_numpy(array)[-1] for array in arrays] == list(range(12))

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ndrange as nd
+from ndrange.backends.spares import Spares
 from ndrange.backends.staging import Slot, Stager
 from ndrange.compiler.schedule.threads import GROUP_SIZE, INTERLEAVE
 from ndrange.core.limits import Limits
@@ -185,6 +186,18 @@ class ManualSlot(Slot):
 
     def wait(self):
         self.busy, self.waits = False, self.waits + 1
+
+
+def test_spare_blocks_are_given_out_once_and_the_rest_are_freed():
+    freed = []
+    spares = Spares(freed.append, largest=1000)
+    spares.give(99, 1001)
+    for pointer in range(1, 11):
+        spares.give(pointer, 16 << pointer % 2)
+    assert freed == [99, 1, 2]
+    assert [spares.take(16) for _ in range(5)] == [10, 8, 6, 4, None]
+    spares.release()
+    assert freed[3:] == [3, 5, 7, 9]
 
 
 def test_the_stager_never_hands_out_a_busy_slot_and_stops_growing():

@@ -94,6 +94,7 @@ class Ndrange(Contender):
         if self.device.startswith("cuda"):
             from cuda.bindings import driver
 
+            nd.device(self.device).driver.spares.release()
             nd.synchronize()
             _, device = driver.cuDeviceGet(int(self.device.partition(":")[2] or 0))
             _, pool = driver.cuDeviceGetDefaultMemPool(device)

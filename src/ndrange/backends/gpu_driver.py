@@ -15,6 +15,7 @@ from ndrange.backends.driver import Binary, Dispatch, Driver, NativeLaunch
 from ndrange.backends.fork import ForkGuard
 from ndrange.backends.gpu_api import Api, Vendor
 from ndrange.backends.mailbox import SharedWords
+from ndrange.backends.spares import Spares
 from ndrange.backends.staging import Slot, Stager
 from ndrange.compiler.ir.nodes import Program
 from ndrange.compiler.printers.c import print_c
@@ -68,12 +69,12 @@ class _Owned:
 
     __slots__ = ("driver", "handle", "more", "release")
 
-    def __init__(self, driver: "GpuDriver", release: str, handle: int, *more: int) -> None:
+    def __init__(self, driver: "GpuDriver", release: Callable[..., Any], handle: int, *more: int) -> None:
         self.driver, self.release, self.handle, self.more = driver, release, handle, more
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not is_finalizing() and not self.driver.forked.value:
-            self.driver.call(self.release, self.handle, *self.more)
+            self.release(self.handle, *self.more)
 
 
 class _Slot(Slot):
@@ -122,6 +123,7 @@ class GpuDriver(Driver):
             kernel_max_group_size=attribute("max_threads"),
         )
         self._stager = Stager(functools.partial(_Slot, self))
+        self.spares = Spares(lambda pointer: self.call("free", pointer, 0), self.limits.memory_size // 128)
         self._in_graphs: list[Any] = []  # staged blocks, which a graph may read at any later time
         self._binaries: dict[tuple[str, bool], Binary] = {}
 
@@ -149,30 +151,38 @@ class GpuDriver(Driver):
         self.api.set_pool_attribute(pool, gpu_api.POOL_RELEASE_THRESHOLD, ctypes.byref(kept))
         return pool
 
-    @_beside_captures
+    def _owned(self, release: str, handle: int) -> _Owned:
+        return _Owned(self, functools.partial(self.call, release), handle)
+
     def allocate(self, nbytes: int) -> tuple[int, Any]:
-        pool, size = self._pool, max(nbytes + -nbytes % 16, 16)
+        size = max(nbytes + -nbytes % 16, 16)
+        pointer = self.spares.take(size) or self._new_block(size)
+        return pointer, _Owned(self, self.spares.give, pointer, size)
+
+    @_beside_captures
+    def _new_block(self, size: int) -> int:
+        pool = self._pool
         try:
-            pointer = self.api.allocate(size, 0)
+            return int(self.api.allocate(size, 0))
         except MemoryError:
+            self.spares.release()
             self.api.synchronize()
             self.api.trim_pool(pool, 0)
             try:
-                pointer = self.api.allocate(size, 0)
+                return int(self.api.allocate(size, 0))
             except MemoryError:
-                raise MemoryError(f"{self.name} is out of memory: {nbytes} bytes were asked for") from None
-        return pointer, _Owned(self, "free", pointer, 0)
+                raise MemoryError(f"{self.name} is out of memory: {size} bytes were asked for") from None
 
     @_beside_captures
     def allocate_shareable(self, nbytes: int) -> tuple[int, Any]:
         pointer = self.api.allocate_unpooled(max(nbytes, 16))
-        return pointer, _Owned(self, "free_unpooled", pointer)
+        return pointer, self._owned("free_unpooled", pointer)
 
     @_beside_captures
     def allocate_pinned(self, nbytes: int) -> NDArray[np.uint8]:
         pointer = self.api.allocate_host(max(nbytes, 16), gpu_api.HOST_PORTABLE_AND_MAPPED)
         buffer: Any = (ctypes.c_uint8 * nbytes).from_address(pointer)
-        buffer.owner = _Owned(self, "free_host", pointer)
+        buffer.owner = self._owned("free_host", pointer)
         return np.frombuffer(buffer, np.uint8)
 
     @_beside_captures
@@ -316,7 +326,7 @@ class GpuDriver(Driver):
 
     @_in_context
     def mark(self, stream: int = 0) -> _Owned:
-        event = _Owned(self, "destroy_event", self.api.create_event(gpu_api.EVENT_WITH_TIMING))
+        event = self._owned("destroy_event", self.api.create_event(gpu_api.EVENT_WITH_TIMING))
         self.api.record_event(event.handle, stream)
         return event
 
