@@ -24,6 +24,7 @@ OPERANDS = {
     result: [(a, b) for a in TYPES for b in TYPES if np.result_type(a, b) == result] for result in TYPES
 }
 SLOTS = 4
+ALIASES = {"int64": "whole_again", "float64": "real_again"}  # the outputs, passed a second time
 
 
 class Writer:
@@ -52,6 +53,8 @@ class Writer:
     def leaf(self, dtype):
         leaves = [name for name, kind in self.variables.items() if kind == dtype] * 2
         leaves.append(self.load(dtype) if self.is_kernel else f"np.{dtype}({self.small_int()} % 100)")
+        if self.is_kernel and dtype in ALIASES:
+            leaves += [f"{ALIASES[dtype]}[{self.random.randrange(SLOTS)}, i]"] * 2
         return self.random.choice(leaves)
 
     def value(self, dtype, depth=2):
@@ -183,7 +186,8 @@ def programs(draw):
         helpers[f"helper{number}"] = parameter_type, result_type
 
     writer = Writer(random, helpers)
-    lines.append(f"def body(i, whole, real, totals, {', '.join(f'x_{dtype}' for dtype in TYPES)}):")
+    arrays = "whole", "real", "totals", *ALIASES.values(), *(f"x_{dtype}" for dtype in TYPES)
+    lines += [f"def body(i, {', '.join(arrays)}):", "    real[0, i] = real_again[1, i] + whole_again[1, i]"]
     lines += writer.declare(3)
     for name, (parameter_type, result_type) in helpers.items():
         lines.append(f"    from_{name} = {name}(i, {writer.leaf(parameter_type)})")
@@ -210,7 +214,7 @@ def inputs(length):
 def test_generated_kernels_match_the_python_loop(device, source, items):
     note(source)
     outputs = blank((SLOTS + 5, items)), blank((SLOTS + 5, items), "f8"), blank(SLOTS)
-    check(device, define(source), items, *outputs, *inputs(items + 1))
+    check(device, define(source), items, *outputs, *outputs[:2], *inputs(items + 1))
 
 
 @settings(max_examples=max(1, settings().max_examples // 20))
@@ -225,4 +229,4 @@ def test_generated_kernels_survive_widening_and_a_rim(device, source, items):
         mock.patch.object(threads, "MIN_ITEMS_FOR_TILES", 0),
         mock.patch.object(Body, "is_straight", property(lambda body: True)),
     ):
-        check(device, define(source), items, *outputs, *inputs(items + 1))
+        check(device, define(source), items, *outputs, *outputs[:2], *inputs(items + 1))

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.helpers import View, blank, check, small_integers
+import ndrange as nd
+from tests.helpers import View, blank, check, run, small_integers
 
 
 def numbered(*shape, dtype="f8"):
@@ -167,6 +168,44 @@ def test_arguments_may_alias(device):
     check(device, body, 131, x, x, blank(131, "f8"))
     check(device, body, 131, x, x, x)
     check(device, body, 131, x, small_integers(131, seed=1), blank(131, "f8"))
+
+
+def test_a_branch_reads_what_it_has_just_written_through_an_alias(device):
+    def body(i, a, b, out):
+        if b[i] > 2:
+            a[i] = 50
+            out[i] = b[i]
+
+    x = small_integers(131)
+    check(device, body, 131, x, small_integers(131, seed=1), blank(131, "f8"))
+    check(device, body, 131, x, x, blank(131, "f8"))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(5, 9), (1500, 3)])
+@pytest.mark.parametrize(("left", "right"), [(1, 0), (0, 1), (0, 0)])
+def test_updating_a_row_from_one_that_overlaps_it(device, rows, width, left, right):
+    def body(i, a, b):
+        a[i] += b[i]
+        a[i, 1:] *= a[i, :-1]
+        b[i] = a[i]
+
+    parent = small_integers((rows, width + 1))
+    check(device, body, rows, *(View(parent, np.s_[:, start : start + width]) for start in (left, right)))
+
+
+def test_an_update_whose_right_side_writes_an_alias_is_refused(device):
+    def taken(array, i):
+        value, array[i] = array[i], 0
+        return value
+
+    def body(i, a, b):
+        a[i] += taken(b, i)
+
+    x = small_integers(9)
+    for _ in range(3):
+        check(device, body, 9, x, small_integers(9, seed=1))
+    with pytest.raises(nd.CompileError, match="overlaps the one updated"):
+        run(device, body, 9, x, x)
 
 
 def test_arguments_may_overlap(device):

@@ -7,6 +7,7 @@ from ndrange.compiler.analysis.ranges import Ranges, group_ranges
 from ndrange.compiler.analysis.sharing import find_sharing
 from ndrange.compiler.passes.polish import polish
 from ndrange.core import settings
+from ndrange.core.errors import CompileError
 from ndrange.core.locks import COMPILING
 from ndrange.kernel.binding import Binding
 from ndrange.planning.groups import ownership_ranges, plan_groups
@@ -27,16 +28,28 @@ class Analysis:
             self.ranges = group_ranges(values, box, group)
             within_group = group_ranges(values, box, group, by_item=True)
             within_group.consulted = self.ranges.consulted
+        self.overlaps = overlaps = binding.overlaps()
+        self._refuse_overlapped_updates()
         with COMPILING:
             self.regions = find_regions(binding.special.body, self.ranges, may_have_rim=group is None)
             if self.optimise and group is None:
-                general, inner = (polish(body, binding.device.driver.target) for body in self.regions[:2])
+                written, target = binding.special.body.written, binding.device.driver.target
+                changing = written.union(*(overlaps[buffer] for buffer in written & overlaps.keys()))
+                general, inner = (polish(body, target, changing) for body in self.regions[:2])
                 self.regions = self.regions._replace(general=general, inner=inner)
-        self.overlaps = binding.overlaps()
         owners = ownership_ranges(self.regions.general, self.ranges) if group else self.ranges
         self.sharing = find_sharing(
             self.regions.general, owners, self.overlaps, binding.repeating(), within_group
         )
+
+    def _refuse_overlapped_updates(self) -> None:
+        for updated, written, where in self.binding.special.trace.apart:
+            if any(self.overlaps.get(buffer, frozenset()) & written for buffer in updated):
+                raise CompileError(
+                    "the right side of this update writes to an array that overlaps the one updated: "
+                    "compute the right side first",
+                    where,
+                )
 
     def largest_span(self) -> int:
         """Of any array or result, in bytes."""

@@ -124,14 +124,19 @@ def assign_view(target: Any, source: Any, may_overlap: bool) -> None:
             raise ValueError(f"could not broadcast a view of length {len(source)} into one of length {count}")
         fill_view(target, source[0])
         return
-    backwards = False
-    if may_overlap and _overlap(target, source):
-        if byte_strides(target) != byte_strides(source):
-            raise ValueError("overlapping views with different strides: copy through nd.private_array")
-        backwards = (address_of(target) > address_of(source)) == (byte_strides(target)[0] > 0)
+    backwards = may_overlap and _must_run_backwards(target, source)
     for step in range(count):
         k = count - 1 - step if backwards else step
         unchecked(target)[k] = unchecked(source)[k]
+
+
+def _must_run_backwards(target: Any, source: Any) -> bool:
+    """So that no element is written before it is read."""
+    if not _overlap(target, source):
+        return False
+    if byte_strides(target) != byte_strides(source):
+        raise ValueError("overlapping views with different strides: copy through nd.private_array")
+    return bool((address_of(target) > address_of(source)) == (byte_strides(target)[0] > 0))
 
 
 def _overlap(a: Any, b: Any) -> bool:
@@ -145,9 +150,16 @@ def _span(view: Any) -> tuple[int, int]:
     return start + sum(min(r, 0) for r in reach), start + sum(max(r, 0) for r in reach) + view.itemsize
 
 
-def update_view(target: Any, update: Any, value: Any, each: bool) -> None:
+def update_view(target: Any, update: Any, value: Any, each: bool, may_overlap: bool) -> None:
     """`target op= value`, where `update(target, k, value)` does it for one row."""
     if each and len(value) != len(target):
         raise ValueError(f"could not broadcast {len(value)} values into a view of length {len(target)}")
-    for k in range(len(target)):
-        update(target, k, value[k] if each else value)
+    if may_overlap and not each and _overlap(target, value):
+        raise ValueError("a row that is broadcast overlaps what it updates: copy it through nd.private_array")
+    # Two loops, so that the subscripts stay plain enough to prove the elements the item's own.
+    if may_overlap and each and _must_run_backwards(target, value):
+        for k in range(len(target) - 1, -1, -1):
+            update(target, k, value[k])
+    else:
+        for k in range(len(target)):
+            update(target, k, value[k] if each else value)

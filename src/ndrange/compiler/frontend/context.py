@@ -12,6 +12,9 @@ from ndrange.core.errors import Location
 from ndrange.core.space import GroupForm
 
 Render = Callable[[Sequence[int]], str]
+Apart = tuple[
+    frozenset[Any], frozenset[Any], Location
+]  # what an update changes, and what its right side writes
 
 
 class Context(ABC):
@@ -20,6 +23,7 @@ class Context(ABC):
         self.item: tuple[Node, ...] = ()  # the indices that error messages name
         self.place: Any = None  # the box of a mesh's item
         self.group: GroupForm | None = None
+        self.apart: list[Apart] = []
         self.exchange_arrays: dict[Any, View] = {}
 
     @abstractmethod

@@ -140,7 +140,9 @@ class Statements(Expressions):
         old, mark = views.load(self, view), len(nodes)
         operand = self.evaluate(node.value)
         self.locate(node)
-        if op in views.ATOMIC_OPERATORS and not views.writes_to(nodes[mark:], view):
+        written = views.written_by(nodes[mark:])
+        if op in views.ATOMIC_OPERATORS and not written & view.buffers:
+            self.apart += [(view.buffers, written, self.where)] * bool(written)
             views.update(self, view, op, operand)
         else:
             if op in views.ATOMIC_OPERATORS:

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from ndrange.compiler.frontend import views
+from ndrange.compiler.frontend.context import Apart
 from ndrange.compiler.frontend.conversions import index_of, number
 from ndrange.compiler.frontend.flow import Unreachable
 from ndrange.compiler.frontend.inputs import History, Inputs, Leaf
@@ -32,6 +33,7 @@ class Trace:
     results: Any  # None, a dtype, or nested tuples of dtypes; their arrays are the last leaves
     result_dtypes: list[DType]
     in_fortran_order: bool  # the results are, as NumPy's would be, since the inputs are
+    apart: list[Apart]  # buffers that the code takes not to overlap
 
 
 def trace_kernel(
@@ -110,7 +112,14 @@ def trace_with(
     finally:
         inputs.release()
     return Trace(
-        tidy(b.block.nodes), inputs.lines, inputs.constants, inputs.leaves, results, dtypes, in_fortran_order
+        tidy(b.block.nodes),
+        inputs.lines,
+        inputs.constants,
+        inputs.leaves,
+        results,
+        dtypes,
+        in_fortran_order,
+        cx.apart,
     )
 
 

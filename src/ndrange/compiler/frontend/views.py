@@ -25,10 +25,12 @@ from ndrange.compiler.frontend.values import (
     usable,
 )
 from ndrange.compiler.ir.nodes import WRITES, Access, Node, const, walk
-from ndrange.compiler.ir.types import BOOL, I64, U8, VOID, Type, part_type
+from ndrange.compiler.ir.types import BOOL, GLOBAL, I64, U8, VOID, Type, part_type
 from ndrange.core.errors import CompileError
 from ndrange.core.memory import DType, dense_strides
 from ndrange.language import builtins
+
+_SHORT_VIEW = 8
 
 ATOMIC_OPERATORS = ("add", "sub", "mul", "and", "or", "xor")
 
@@ -209,9 +211,24 @@ def rows(cx: Context, view: View) -> Any:
     return Indexed(first.extent, row, np.ndarray)
 
 
+def _read_if_short(cx: Context, value: Any) -> Any:
+    """A few components are read before any is written, which is right however two views overlap."""
+    if isinstance(value, View) and len(value.axes) == 1 and value.dtype.names is None:
+        extent = value.axes[0].extent
+        if extent.op == "const" and 1 < extent.attr <= _SHORT_VIEW:
+            return tuple([read(cx, value, python_int(const(k))) for k in range(extent.attr)])
+    return value
+
+
+def _may_overlap(target: View, source: Any) -> bool:
+    if not isinstance(source, View) or not source.axes:
+        return False
+    return target.pointer.type is source.pointer.type is GLOBAL or bool(target.buffers & source.buffers)
+
+
 def assign(cx: Context, target: View, value: Any) -> None:
     """`target[...] = value`."""
-    value = scalar(cx, value)
+    value = _read_if_short(cx, scalar(cx, value))
     items = items_of(value)
     if target.axes:
         _assign_rows(cx, target, value, items)
@@ -242,14 +259,13 @@ def _assign_rows(cx: Context, target: View, value: Any, items: tuple[Any, ...] |
     if axes < len(target.axes):
         cx.inline(builtins.fill_view, target, value)
     elif isinstance(value, View):
-        may_overlap = value.pointer.type is target.pointer.type
-        cx.inline(builtins.assign_view, target, value, may_overlap)
+        cx.inline(builtins.assign_view, target, value, _may_overlap(target, value))
     else:
         cx.inline(builtins.assign_items, target, value)
 
 
-def writes_to(block: list[Node], view: View) -> bool:
-    return any(node.op in WRITES and node.attr.buffers & view.buffers for node in walk(block))
+def written_by(block: list[Node]) -> frozenset[Any]:
+    return frozenset().union(*(node.attr.buffers for node in walk(block) if node.op in WRITES))
 
 
 def refuse_truncation(op: str, element: DType, result: DType) -> None:
@@ -275,10 +291,10 @@ def update(cx: Context, target: View, op: str, value: Any) -> None:
             else:
                 assign(cx, row, arithmetic.binary(cx, op, load(cx, row), operand))
 
-        if isinstance(value, View) and value.buffers & target.buffers:
-            raise CompileError("updating a view from the same array may overlap: write the loop out")
+        value = _read_if_short(cx, value)
         axes = len(value.axes) if isinstance(value, View) else int(not is_number(value))
-        cx.inline(builtins.update_view, target, Primitive(update_row), value, axes >= len(target.axes))
+        is_row_by_row, may_overlap = axes >= len(target.axes), _may_overlap(target, value)
+        cx.inline(builtins.update_view, target, Primitive(update_row), value, is_row_by_row, may_overlap)
         return
     if target.dtype.names is not None:
         raise CompileError("records have no arithmetic: update one field at a time")

@@ -1,5 +1,7 @@
 """The passes that run once on a body whose checks are settled."""
 
+from typing import Any
+
 from ndrange.compiler.analysis.body import DATA, Body
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.rewrite import remove_dead_code
@@ -10,12 +12,13 @@ from ndrange.compiler.passes.straighten import Straightener
 from ndrange.compiler.target import Target
 
 
-def polish(body: Body, target: Target) -> Body:
-    key = "polished", target.is_cpu
+def polish(body: Body, target: Target, changing: frozenset[Any]) -> Body:
+    """`changing` are the buffers that are written, or that overlap one that is."""
+    key = "polished", target.is_cpu, changing if "if" in body.ops else None
     if key not in body.derived:
         nodes = body.nodes
         if "if" in body.ops:
-            Straightener(b := Builder(), body).run(nodes)
+            Straightener(b := Builder(), body, changing).run(nodes)
             nodes = b.block.nodes
         if any(
             node.op == "cast" and node.args[0].type.kind in "biu" and node.args[0].type.size < 8

@@ -16,12 +16,12 @@ _MAX_SELECTED = 32  # operations, over both sides
 
 
 class Straightener(Rewriter):
-    def __init__(self, b: Builder, body: Body) -> None:
+    def __init__(self, b: Builder, body: Body, changing: frozenset[Any]) -> None:
         super().__init__(b)
         self.body = body
         # Reading ahead of the test is free only from arrays that every item reads anyway.
         always = frozenset().union(*(node.attr.buffers for node in body.nodes if node.op == "load"))
-        self.free = frozenset() if "within" in body.ops else always - body.written
+        self.free = frozenset() if "within" in body.ops else always - changing
 
     def _hoist(self, block: list[Node], inner: set[Node]) -> list[Node]:
         """Emit what can run before the test, and give the rest. `inner` gathers what stays behind."""

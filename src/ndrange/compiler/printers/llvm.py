@@ -211,10 +211,13 @@ class _Printer:
     def on_offset(self, node: Node) -> str:
         return self.let("getelementptr i8, " + ", ".join(map(self.typed, node.args)))
 
+    def splat(self, element: Type, value: str, lanes: int) -> str:
+        type = _type(element, lanes)
+        first = self.let(f"insertelement {type} poison, {_type(element)} {value}, i32 0")
+        return self.let(f"shufflevector {type} {first}, {type} poison, <{lanes} x i32> zeroinitializer")
+
     def on_splat(self, node: Node) -> str:
-        type = _type(node.type, node.lanes)
-        first = self.let(f"insertelement {type} poison, {self.typed(node.args[0])}, i32 0")
-        return self.let(f"shufflevector {type} {first}, {type} poison, <{node.lanes} x i32> zeroinitializer")
+        return self.splat(node.type, self.name(node.args[0]), node.lanes)
 
     def pack(self, type: Type, values: Sequence[str]) -> str:
         vector = "poison"
@@ -229,7 +232,17 @@ class _Printer:
             return f"<{', '.join(map(self.typed, node.args))}>"
         return self.pack(node.type, [self.name(arg) for arg in node.args])
 
+    def spread_mask(self, node: Node) -> str:
+        """Each lane tests one bit of the operands. LLVM would move a short mask's bits one at a time."""
+        words = [self.let(f"zext {' '.join(self.mask_bits(mask))} to i32") for mask in node.args]
+        bits = self.let(f"or i32 {words[0]}, {self.let(f'shl i32 {words[1]}, {node.args[0].lanes}')}")
+        type, tested = _type(I32, node.lanes), ", ".join(f"i32 {I32.wrap(1 << at)}" for at in node.attr)
+        kept = self.let(f"and {type} {self.splat(I32, bits, node.lanes)}, <{tested}>")
+        return self.let(f"icmp ne {type} {kept}, zeroinitializer")
+
     def on_permute(self, node: Node) -> str:
+        if node.type is BOOL and len(node.args) == 2 and node.args[0].lanes <= 16:
+            return self.spread_mask(node)
         lanes, pieces = node.args[0].lanes, [self.name(arg) for arg in node.args]
         while len(pieces) > 2:
             pieces = self.join(node.type, lanes, pieces + ["poison"] * (len(pieces) % 2))
