@@ -2,7 +2,7 @@
 
 import math
 
-from ndrange.compiler.analysis.body import Body, terms
+from ndrange.compiler.analysis.body import AXES, Body, terms
 from ndrange.compiler.analysis.interior import Regions
 from ndrange.compiler.analysis.ranges import Ranges
 from ndrange.compiler.analysis.sharing import Sharing
@@ -104,8 +104,10 @@ def _capacity(candidate: Candidate) -> int:
 
 
 def _may_run_masked(body: Body, traffic: Traffic) -> bool:
-    """A light body with branches still gains from having several items' loads in flight."""
-    is_light = len(body.all) <= 150 and not body.ops & {"for", "loop", "math"} and body.may_run_in_lock_step
+    """A light body with branches still gains from several items' loads in flight, and from sharing math."""
+    has_own_math = any(node.op == "math" and body.sources(node) & AXES for node in body.all)
+    is_plain = body.may_run_in_lock_step and not body.ops & {"for", "loop"}
+    is_light = is_plain and len(body.all) <= 150 and not has_own_math
     is_global = all(node.args[0].type is GLOBAL for node in body.all if node.op in MEMORY)
     axis = traffic.order[-1]
     is_dense = all(abs(stream.slopes[axis]) <= WIDEST_ACCESS for stream in traffic.streams)

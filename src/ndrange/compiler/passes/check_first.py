@@ -10,6 +10,12 @@ _AT_ONCE = 8  # checks; each holds a register until its load
 
 
 class CheckFirst(Rewriter):
+    def on_for(self, node: Node) -> None:
+        """Left as it is, for `unroll` to overlap the loads of several iterations."""
+        plain = Rewriter(self.b)
+        plain.values, plain.labels = self.values, self.labels
+        plain.on_for(node)
+
     def run(self, block: Any) -> None:
         for has_no_effect, group in itertools.groupby(block, lambda n: n.op in (*PURE, "load", "subscript")):
             nodes = list(group)

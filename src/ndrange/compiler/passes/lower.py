@@ -93,7 +93,7 @@ class Lowering:
     ) -> None:
         """The items at `points`. They share their loads of constant memory."""
         stores: list[tuple[tuple[Node, ...], Access]] | None = (
-            [] if len(points) > 1 and _stores_last(body) else None
+            [] if len(points) > 1 and _stores_last(body, self.sharing) else None
         )
         merged: dict[Any, Node] | None = None if stores is None else {}
         for point in points:
@@ -130,12 +130,19 @@ def _total_key(node: Node) -> Any:
     return structure(node.args[0]), node.attr.displacement, node.args[1].type
 
 
-def _stores_last(body: Body) -> bool:
-    """Whether an item's stores can wait until other items have loaded."""
-    nested = {node for node in body.all if node.op in MEMORY} - set(body.nodes)
-    kinds = [node.op for node in body.nodes if node.op in MEMORY]
-    first = kinds.index("store") if "store" in kinds else len(kinds)
-    return not nested and set(kinds[first:]) <= {"store"}
+def _stores_last(body: Body, sharing: Sharing) -> bool:
+    """Whether an item's stores can wait until other items have loaded, since it reads none of them back."""
+    if {node for node in body.all if node.op in MEMORY} - set(body.nodes):
+        return False
+    waiting = frozenset[Any]()
+    for node in (node for node in body.nodes if node.op in MEMORY):
+        buffers = node.attr.buffers
+        may_alias = not waiting <= sharing.alone and not buffers <= sharing.alone
+        if node.op != "store" and (waiting & buffers or may_alias):
+            return False
+        if node.op == "store" or (node.op != "load" and buffers <= sharing.owned):
+            waiting |= buffers
+    return True
 
 
 class _Lowerer(Rewriter):
@@ -205,7 +212,9 @@ class _Lowerer(Rewriter):
         if self.streaming or access.streaming:
             is_unread = access.buffers <= self.sharing.write_only
             access = access._replace(streaming=is_unread * (access.streaming or CACHE_LINE))
-        args = pointer, self.value(node.args[1])
+        self._store((pointer, self.value(node.args[1])), access)
+
+    def _store(self, args: tuple[Node, ...], access: Access) -> None:
         if self.stores is None:
             self.b.emit("store", VOID, args, access)
         else:
@@ -224,7 +233,7 @@ class _Lowerer(Rewriter):
             plain = access._replace(operator="", element=None)
             old = b.emit("load", element_type(node), (pointer,), plain)
             if operator != "load":
-                b.emit("store", VOID, (pointer, combine(b, operator, old, operands)), plain)
+                self._store((pointer, combine(b, operator, old, operands)), plain)
             return old
         access = access._replace(exclusive=access.buffers <= self.lowering.exclusive)
         if not access.buffers <= self.sharing.combined:
