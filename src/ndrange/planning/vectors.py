@@ -103,7 +103,9 @@ class Vectoriser:
         leaders = self._leaders(streaming) if leaves_cache else ()
         if is_large:
             unroll = CACHE_LINE // min((stream.size for stream in self.walked), default=CACHE_LINE)
-            return Vectors(lanes, lanes, masked_only=True, unroll=unroll, leaders=leaders)
+            # Masks cost a short loop much, but a second copy of a long one would only slow compiling.
+            masked_only = len(self.body.all) > _LARGE_BODY // 4 or "loop" in self.body.ops
+            return Vectors(lanes, lanes, masked_only=masked_only, unroll=unroll, leaders=leaders)
         if self.crossed:
             return Vectors(
                 lanes, lanes, rows=(self.crossing, 32 // min(stream.size for stream in self.crossed))
