@@ -14,8 +14,21 @@ from benchmarks.wide.case import STEPS, is_array
 from benchmarks.wide.contender import Contender, slices, trial_of
 
 COMMON = (
-    *("arange", "argmin", "clip", "cos", "cumsum", "exp", "log", "maximum", "minimum", "roll", "sqrt"),
-    *("stack", "sum", "where", "zeros_like", "uint8", "int16", "int32", "float64"),
+    *(
+        "amax",
+        "arange",
+        "arcsin",
+        "argmin",
+        "clip",
+        "cos",
+        "cumsum",
+        "exp",
+        "log",
+        "maximum",
+        "minimum",
+        "roll",
+    ),
+    *("sin", "sqrt", "stack", "sum", "where", "zeros_like", "uint8", "int16", "int32", "float64"),
 )
 
 

@@ -4,109 +4,114 @@ import math
 
 import numpy as np
 
-import ndrange as nd
-from benchmarks.wide.case import Problem, case, everywhere, scramble, whole
+from benchmarks.wide.case import NO_FORTRAN, Problem, case, everywhere, interior, shifted, whole
 
 CASES = []
 
-NEIGHBOURS = 24
+
+def gray_scott(i, j, new, old, feed, kill):
+    u, v = old[i, j, 0], old[i, j, 1]
+    spread_u = old[i - 1, j, 0] + old[i + 1, j, 0] + old[i, j - 1, 0] + old[i, j + 1, 0] - 4.0 * u
+    spread_v = old[i - 1, j, 1] + old[i + 1, j, 1] + old[i, j - 1, 1] + old[i, j + 1, 1] - 4.0 * v
+    new[i, j, 0] = u + 0.16 * spread_u - u * v * v + feed * (1.0 - u)
+    new[i, j, 1] = v + 0.08 * spread_v + u * v * v - (feed + kill) * v
 
 
-def restriction(i, j, coarse, fine):
-    edges = fine[2 * i, 2 * j + 1] + fine[2 * i + 2, 2 * j + 1]
-    edges += fine[2 * i + 1, 2 * j] + fine[2 * i + 1, 2 * j + 2]
-    corners = (
-        fine[2 * i, 2 * j] + fine[2 * i, 2 * j + 2] + fine[2 * i + 2, 2 * j] + fine[2 * i + 2, 2 * j + 2]
+def gray_scott_array(xp, new, old, feed, kill):
+    here = shifted(old, 0, 0)
+    spread = shifted(old, -1, 0) + shifted(old, 1, 0) + shifted(old, 0, -1) + shifted(old, 0, 1) - 4.0 * here
+    u, v = here[..., 0], here[..., 1]
+    new_u = u + 0.16 * spread[..., 0] - u * v * v + feed * (1.0 - u)
+    return xp.stack([new_u, v + 0.08 * spread[..., 1] + u * v * v - (feed + kill) * v], 2)
+
+
+@case(CASES, gray_scott, 2, (2e7, 1e8), array=gray_scott_array, real=np.float32)
+def gray_scott_inputs(data, n):
+    new, old = data.twins((n, n, 2), np.float32)
+    return Problem((range(1, n - 1),) * 2, (new, old, 0.035, 0.06), new[1:-1, 1:-1])
+
+
+def minmod(a, b):
+    if a * b <= 0.0:
+        return 0.0
+    return a if abs(a) < abs(b) else b
+
+
+def limited_slopes(i, j, out, q):
+    along_i = minmod(q[i, j] - q[i - 1, j], q[i + 1, j] - q[i, j])
+    along_j = minmod(q[i, j] - q[i, j - 1], q[i, j + 1] - q[i, j])
+    out[i, j] = q[i, j] + 0.5 * (along_i + along_j)
+
+
+def limited_slopes_array(xp, out, q):
+    def limited(i, j):
+        a, b = shifted(q, 0, 0) - shifted(q, -i, -j), shifted(q, i, j) - shifted(q, 0, 0)
+        return xp.where(a * b <= 0.0, 0.0, xp.where(abs(a) < abs(b), a, b))
+
+    return shifted(q, 0, 0) + 0.5 * (limited(1, 0) + limited(0, 1))
+
+
+@case(CASES, limited_slopes, 2, (2e7, 1e8), array=limited_slopes_array)
+def limited_slopes_inputs(data, n):
+    return interior(*data.twins((n, n)))
+
+
+def interpolate(i, out, x, knots, values):
+    low, high = 0, len(knots) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        if knots[middle] <= x[i]:
+            low = middle
+        else:
+            high = middle
+    share = (x[i] - knots[low]) / (knots[high] - knots[low])
+    out[i] = values[low] + share * (values[high] - values[low])
+
+
+@case(CASES, interpolate, 1, (3e6, 1e8), layouts=NO_FORTRAN)
+def interpolate_inputs(data, n):
+    knots = data.zeros(1000)
+    knots[...] = np.linspace(0, 1, 1000) ** 2
+    return everywhere(data.zeros(n), data.uniform(n), knots, data.uniform(1000))
+
+
+def softmax(i, out, scores):
+    peak = scores[i, 0]
+    for k in range(1, scores.shape[1]):
+        peak = max(peak, scores[i, k])
+    total = 0.0
+    for k in range(scores.shape[1]):
+        out[i, k] = math.exp(scores[i, k] - peak)
+        total += out[i, k]
+    for k in range(scores.shape[1]):
+        out[i, k] /= total
+
+
+def softmax_array(xp, out, scores):
+    weights = xp.exp(scores - xp.amax(scores, 1)[:, None])
+    return weights / xp.sum(weights, 1)[:, None]
+
+
+@case(CASES, softmax, 1, (5e5, 8e6), array=softmax_array, real=np.float32)
+def softmax_inputs(data, n):
+    out = data.zeros((n, 20), np.float32)
+    return Problem(whole(n), (out, data.uniform((n, 20), -5, 5, np.float32)), out)
+
+
+def haversine(i, j, out, latitude, longitude):
+    across = math.sin(0.5 * (longitude[j] - longitude[i])) ** 2
+    a = (
+        math.sin(0.5 * (latitude[j] - latitude[i])) ** 2
+        + math.cos(latitude[i]) * math.cos(latitude[j]) * across
     )
-    coarse[i, j] = 0.25 * fine[2 * i + 1, 2 * j + 1] + 0.125 * edges + 0.0625 * corners
+    out[i, j] = 12742.0 * math.asin(math.sqrt(a))
 
 
-def restriction_array(xp, coarse, fine):
-    n, taps = coarse.shape[0], tuple(enumerate((0.25, 0.5, 0.25)))
-    return sum(u * v * fine[i : i + 2 * n - 1 : 2, j : j + 2 * n - 1 : 2] for i, u in taps for j, v in taps)
+def haversine_array(xp, out, latitude, longitude):
+    up, across = (xp.sin(0.5 * (x - x[:, None])) ** 2 for x in (latitude, longitude))
+    return 12742.0 * xp.arcsin(xp.sqrt(up + xp.cos(latitude)[:, None] * xp.cos(latitude) * across))
 
 
-@case(CASES, restriction, 2, (8e6, 4e7), array=restriction_array)
-def restriction_inputs(data, n):
-    return everywhere(data.zeros((n, n)), data.uniform((2 * n + 1, 2 * n + 1)))
-
-
-def yee_update(i, j, hx, hy, ez, courant):
-    hx[i, j] -= courant * (ez[i, j + 1] - ez[i, j])
-    hy[i, j] += courant * (ez[i + 1, j] - ez[i, j])
-
-
-@case(CASES, yee_update, 2, (2e7, 1e8), real=np.float32)
-def yee_inputs(data, n):
-    hx, hy, ez = (data.uniform((n + 1, n + 1), dtype=np.float32) for _ in range(3))
-    return Problem(whole(n, n), (hx, hy, ez, 0.5), hy)
-
-
-def rotate_image(i, j, out, image, angle):
-    n, m = image.shape
-    y, x = i - 0.5 * n, j - 0.5 * m
-    u = math.cos(angle) * y - math.sin(angle) * x + 0.5 * n
-    v = math.sin(angle) * y + math.cos(angle) * x + 0.5 * m
-    if 0.0 <= u < n - 1 and 0.0 <= v < m - 1:
-        p, q = int(u), int(v)
-        fu, fv = u - p, v - q
-        upper = (1.0 - fv) * image[p, q] + fv * image[p, q + 1]
-        lower = (1.0 - fv) * image[p + 1, q] + fv * image[p + 1, q + 1]
-        out[i, j] = (1.0 - fu) * upper + fu * lower
-    else:
-        out[i, j] = 0.0
-
-
-@case(CASES, rotate_image, 2, (1e7, 1e8), outliers=0.002)
-def rotate_inputs(data, n):
-    return everywhere(data.zeros((n, n)), data.uniform((n, n)), 0.3)
-
-
-def lennard_jones(i, force, position, neighbours):
-    fx = fy = fz = 0.0
-    for k in range(neighbours.shape[1]):
-        j = neighbours[i, k]
-        dx = position[i, 0] - position[j, 0]
-        dy = position[i, 1] - position[j, 1]
-        dz = position[i, 2] - position[j, 2]
-        r2 = dx * dx + dy * dy + dz * dz + 0.5
-        if r2 < 2.5:
-            inverse6 = 1.0 / (r2 * r2 * r2)
-            push = 48.0 * inverse6 * (inverse6 - 0.5) / r2
-            fx += push * dx
-            fy += push * dy
-            fz += push * dz
-    force[i, 0] = fx
-    force[i, 1] = fy
-    force[i, 2] = fz
-
-
-@nd.kernel
-def nearby(i, k, neighbours):
-    neighbours[i, k] = (i + 8 * k + 1 + scramble(i, k) % 8) % len(neighbours)
-
-
-@case(CASES, lennard_jones, 1, (4e5, 8e6))
-def lennard_jones_inputs(data, n):
-    force, neighbours = data.zeros((n, 3)), data.zeros((n, NEIGHBOURS), np.int32)
-    data.launch(nearby, neighbours.shape, neighbours)
-    return Problem(whole(n), (force, data.uniform((n, 3), 0, 2), neighbours), force)
-
-
-def tridiagonal(i, x, scratch, diagonal, right, off):
-    """Thomas's algorithm, one system to a row."""
-    n = x.shape[1]
-    scratch[i, 0] = off / diagonal[i, 0]
-    x[i, 0] = right[i, 0] / diagonal[i, 0]
-    for k in range(1, n):
-        pivot = diagonal[i, k] - off * scratch[i, k - 1]
-        scratch[i, k] = off / pivot
-        x[i, k] = (right[i, k] - off * x[i, k - 1]) / pivot
-    for k in range(n - 2, -1, -1):
-        x[i, k] -= scratch[i, k] * x[i, k + 1]
-
-
-@case(CASES, tridiagonal, 1, (1e5, 6e5))
-def tridiagonal_inputs(data, n):
-    x, scratch = data.zeros((n, 70)), data.zeros((n, 70))
-    return Problem(whole(n), (x, scratch, data.uniform((n, 70), 3, 4), data.uniform((n, 70)), -1.0), x)
+@case(CASES, haversine, 2, (2e6, 6e7), array=haversine_array)
+def haversine_inputs(data, n):
+    return everywhere(data.zeros((n, n)), data.uniform(n, -1, 1), data.uniform(n, -1, 1))

@@ -110,3 +110,22 @@ def small_matvec(i, y, a, x):
 def small_matvec_inputs(data, n):
     y = data.zeros((n, 4))
     return Problem(whole(n), (y, data.uniform((n, 4, 4)), data.uniform((n, 4))), y)
+
+
+def tridiagonal(i, x, scratch, diagonal, right, off):
+    """Thomas's algorithm, one system to a row."""
+    n = x.shape[1]
+    scratch[i, 0] = off / diagonal[i, 0]
+    x[i, 0] = right[i, 0] / diagonal[i, 0]
+    for k in range(1, n):
+        pivot = diagonal[i, k] - off * scratch[i, k - 1]
+        scratch[i, k] = off / pivot
+        x[i, k] = (right[i, k] - off * x[i, k - 1]) / pivot
+    for k in range(n - 2, -1, -1):
+        x[i, k] -= scratch[i, k] * x[i, k + 1]
+
+
+@case(CASES, tridiagonal, 1, (1e5, 6e5))
+def tridiagonal_inputs(data, n):
+    x, scratch = data.zeros((n, 70)), data.zeros((n, 70))
+    return Problem(whole(n), (x, scratch, data.uniform((n, 70), 3, 4), data.uniform((n, 70)), -1.0), x)

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from benchmarks.wide.case import NO_FORTRAN, Problem, case, everywhere, whole
+import ndrange as nd
+from benchmarks.wide.case import NO_FORTRAN, Problem, case, everywhere, scramble, whole
 
 CASES = []
 
+NEIGHBOURS = 24
 PARTICLE = np.dtype([(name, np.float64) for name in ("x", "y", "z", "vx", "vy", "vz", "charge")], align=True)
 
 
@@ -149,3 +151,34 @@ def nearest_centre_array(xp, labels, points, centres):
 def nearest_centre_inputs(data, n):
     points, centres = data.uniform((n, 4), dtype=np.float32), data.uniform((24, 4), dtype=np.float32)
     return everywhere(data.zeros(n, np.int32), points, centres)
+
+
+def lennard_jones(i, force, position, neighbours):
+    fx = fy = fz = 0.0
+    for k in range(neighbours.shape[1]):
+        j = neighbours[i, k]
+        dx = position[i, 0] - position[j, 0]
+        dy = position[i, 1] - position[j, 1]
+        dz = position[i, 2] - position[j, 2]
+        r2 = dx * dx + dy * dy + dz * dz + 0.5
+        if r2 < 2.5:
+            inverse6 = 1.0 / (r2 * r2 * r2)
+            push = 48.0 * inverse6 * (inverse6 - 0.5) / r2
+            fx += push * dx
+            fy += push * dy
+            fz += push * dz
+    force[i, 0] = fx
+    force[i, 1] = fy
+    force[i, 2] = fz
+
+
+@nd.kernel
+def nearby(i, k, neighbours):
+    neighbours[i, k] = (i + 8 * k + 1 + scramble(i, k) % 8) % len(neighbours)
+
+
+@case(CASES, lennard_jones, 1, (4e5, 8e6))
+def lennard_jones_inputs(data, n):
+    force, neighbours = data.zeros((n, 3)), data.zeros((n, NEIGHBOURS), np.int32)
+    data.launch(nearby, neighbours.shape, neighbours)
+    return Problem(whole(n), (force, data.uniform((n, 3), 0, 2), neighbours), force)

@@ -132,3 +132,23 @@ def kepler(i, anomaly, mean, eccentricity):
 @case(CASES, kepler, 1, (1e6, 4e7), layouts=NO_FORTRAN)
 def kepler_inputs(data, n):
     return everywhere(data.zeros(n), data.uniform(n, 0, 6.28), data.uniform(n, 0, 0.8))
+
+
+def rotate_image(i, j, out, image, angle):
+    n, m = image.shape
+    y, x = i - 0.5 * n, j - 0.5 * m
+    u = math.cos(angle) * y - math.sin(angle) * x + 0.5 * n
+    v = math.sin(angle) * y + math.cos(angle) * x + 0.5 * m
+    if 0.0 <= u < n - 1 and 0.0 <= v < m - 1:
+        p, q = int(u), int(v)
+        fu, fv = u - p, v - q
+        upper = (1.0 - fv) * image[p, q] + fv * image[p, q + 1]
+        lower = (1.0 - fv) * image[p + 1, q] + fv * image[p + 1, q + 1]
+        out[i, j] = (1.0 - fu) * upper + fu * lower
+    else:
+        out[i, j] = 0.0
+
+
+@case(CASES, rotate_image, 2, (1e7, 1e8), outliers=0.002)
+def rotate_inputs(data, n):
+    return everywhere(data.zeros((n, n)), data.uniform((n, n)), 0.3)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from benchmarks.wide.case import NO_FORTRAN, Problem, case, everywhere, interior, shifted
+from benchmarks.wide.case import NO_FORTRAN, Problem, case, everywhere, interior, shifted, whole
 
 CASES = []
 
@@ -209,3 +209,33 @@ def fir_filter_array(xp, out, signal, taps):
 def fir_filter_inputs(data, n):
     signal, taps = data.uniform(n + 30, dtype=np.float32), data.uniform(31, dtype=np.float32)
     return everywhere(data.zeros(n, np.float32), signal, taps)
+
+
+def restriction(i, j, coarse, fine):
+    edges = fine[2 * i, 2 * j + 1] + fine[2 * i + 2, 2 * j + 1]
+    edges += fine[2 * i + 1, 2 * j] + fine[2 * i + 1, 2 * j + 2]
+    corners = (
+        fine[2 * i, 2 * j] + fine[2 * i, 2 * j + 2] + fine[2 * i + 2, 2 * j] + fine[2 * i + 2, 2 * j + 2]
+    )
+    coarse[i, j] = 0.25 * fine[2 * i + 1, 2 * j + 1] + 0.125 * edges + 0.0625 * corners
+
+
+def restriction_array(xp, coarse, fine):
+    n, taps = coarse.shape[0], tuple(enumerate((0.25, 0.5, 0.25)))
+    return sum(u * v * fine[i : i + 2 * n - 1 : 2, j : j + 2 * n - 1 : 2] for i, u in taps for j, v in taps)
+
+
+@case(CASES, restriction, 2, (8e6, 4e7), array=restriction_array)
+def restriction_inputs(data, n):
+    return everywhere(data.zeros((n, n)), data.uniform((2 * n + 1, 2 * n + 1)))
+
+
+def yee_update(i, j, hx, hy, ez, courant):
+    hx[i, j] -= courant * (ez[i, j + 1] - ez[i, j])
+    hy[i, j] += courant * (ez[i + 1, j] - ez[i, j])
+
+
+@case(CASES, yee_update, 2, (2e7, 1e8), real=np.float32)
+def yee_inputs(data, n):
+    hx, hy, ez = (data.uniform((n + 1, n + 1), dtype=np.float32) for _ in range(3))
+    return Problem(whole(n, n), (hx, hy, ez, 0.5), hy)
