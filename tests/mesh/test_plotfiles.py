@@ -143,6 +143,13 @@ def test_another_folder_is_never_replaced(saved):
     assert_array_equal(nd.read_plotfile(saved)["u"], ARRAY)
 
 
+def test_a_checkpoint_is_never_replaced(saved):
+    (saved / "Level_0/Cell_H").rename(saved / "Level_0/SD_0_New_MF_H")
+    with pytest.raises(FileExistsError):
+        nd.write_plotfile(saved, {"u": nd.Field(nd.Layout(4))})
+    assert (saved / "Level_0/SD_0_New_MF_H").exists()
+
+
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_replacing_leaves_only_the_new_one(saved, monkeypatch, can_exchange):
     if not can_exchange:

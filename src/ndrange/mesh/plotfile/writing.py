@@ -23,6 +23,7 @@ from ndrange.mesh.plotfile import format
 from ndrange.mesh.plotfile.format import Blocks, Header, Level, PlotfileError
 
 _LEVEL = "Level_0"
+_PREFIX = f"{_LEVEL}/Cell"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # Linux's
 
 
@@ -37,7 +38,7 @@ def write_plotfile(
     layout, names, dtype = _contents(fields)
     if not math.isfinite(time) or operator.index(step) < 0:
         raise PlotfileError(f"a plotfile needs a finite time and a step from 0 up, not {time} and {step}")
-    level = Level(layout.domain, operator.index(step), len(layout.all_boxes), f"{_LEVEL}/Cell")
+    level = Level(layout.domain, operator.index(step), len(layout.all_boxes), _PREFIX)
     header, team, target = (
         Header(names, float(time), layout.extent, (level,)),
         layout.team,
@@ -99,9 +100,9 @@ def _start(target: Path) -> Path:
 
 
 def _is_replaceable(path: Path) -> bool:
-    return path.is_dir() and (
-        ((path / "Header").is_file() and (path / _LEVEL).is_dir()) or not any(path.iterdir())
-    )
+    """An AMReX checkpoint has a Header and levels too, but other names for its data."""
+    is_plotfile = (path / "Header").is_file() and (path / f"{_PREFIX}_H").is_file()
+    return is_plotfile or (path.is_dir() and not any(path.iterdir()))
 
 
 @contextlib.contextmanager
@@ -150,7 +151,7 @@ def _publish(draft: Path, target: Path, header: Header, layout: Layout, shares: 
     offsets = np.array([offset for theirs, _ in shares for offset in theirs])[by_number]
     minima, maxima = np.concatenate([extremes for _, extremes in shares])[by_number].transpose(1, 0, 2)
     blocks = Blocks(layout.all_boxes, (), list(map(_file_name, layout.owners.tolist())), offsets.tolist())
-    _write_text(draft / f"{header.levels[0].prefix}_H", format.blocks_lines(blocks, minima, maxima))
+    _write_text(draft / f"{_PREFIX}_H", format.blocks_lines(blocks, minima, maxima))
     _write_text(draft / "Header", format.header_lines(header, layout.all_boxes))
     if not target.exists():
         draft.rename(target)
