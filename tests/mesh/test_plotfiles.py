@@ -137,6 +137,13 @@ def test_what_the_format_cannot_hold_is_named_and_nothing_is_lost(saved, name, o
     assert_array_equal(nd.read_plotfile(saved)["u"], ARRAY)
 
 
+@pytest.mark.parametrize("other", ["u_2", ("u",)])
+def test_a_name_that_would_change_what_components_read_back_as_is_refused(tmp_path, other):
+    layout = nd.Layout(4)
+    with pytest.raises(nd.PlotfileError, match="as part of 'u'"):
+        nd.write_plotfile(tmp_path / "plt", {"u": nd.Field(layout, components=2), other: nd.Field(layout)})
+
+
 def test_another_folder_is_never_replaced(saved):
     with pytest.raises(FileExistsError):
         nd.write_plotfile(saved.parent, {"u": nd.Field(nd.Layout(4))})

@@ -84,6 +84,10 @@ def _contents(fields: Mapping[Any, Field]) -> tuple[Layout, tuple[str, ...], DTy
     name, uses = Counter(names).most_common(1)[0]
     if uses > 1:
         raise PlotfileError(f"the field name {name!r} is used twice")
+    for key, field in fields.items():
+        if field.components and isinstance(key, str):
+            for name in {key, format.component_names(key, field.components + 1)[-1]} & set(names):
+                raise PlotfileError(f"the field {name!r} would be read back as part of {key!r}: rename one")
     return (
         layout,
         tuple(names),
