@@ -226,3 +226,12 @@ def test_iterate_does_not_compute_ghosts_from_their_indices(device, monkeypatch)
         wrapped = padded(expected, (1, 1), ("wrap", "wrap"))
         expected = 0.5 * (wrapped[:-2, 1:-1] + wrapped[1:-1, 2:]) + np.arange(12)[:, None]
     assert_allclose(result.gather(), expected, rtol=1e-15)
+
+
+def test_a_boundary_changes_only_by_assignment(device):
+    walls = {0: nd.Dirichlet(1.0)}
+    field = nd.Field(nd.Layout(4, device=device), ghosts=1, boundary=walls)
+    with pytest.raises(TypeError):
+        field.boundary[0] = nd.Dirichlet(5.0)
+    walls[0] = nd.Dirichlet(5.0)
+    assert field.copy().boundary == {0: nd.Dirichlet(1.0)}

@@ -1,7 +1,8 @@
 """Values on a layout's cells."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
@@ -90,7 +91,8 @@ class Field:
     def boundary(self, boundary: Any) -> None:
         self.walls = read_boundary(boundary, self.layout, self.components or 1, self.dtype)
         self._sides = tuple((axis, low is None, high is None) for axis, (low, high) in self.walls.items())
-        self._boundary = boundary
+        # Read-only, since only an assignment reaches `walls`.
+        self._boundary = MappingProxyType(dict(boundary)) if isinstance(boundary, Mapping) else boundary
 
     def __repr__(self) -> str:
         components = f", components={self.components}" * bool(self.components)
