@@ -38,11 +38,6 @@ def out_geometries(out: Any, dtypes: Any) -> list[foreign.Located]:
     return found
 
 
-def overlap(a: foreign.Located, b: foreign.Located) -> bool:
-    (low, high), (other_low, other_high) = a.geometry.span(), b.geometry.span()
-    return other_low - high < a.pointer - b.pointer < other_high - low
-
-
 def shortened(array: Any, size: int) -> Any:
     """The start of a new array with one axis, which nothing else refers to."""
     if isinstance(array, np.ndarray):

@@ -9,11 +9,12 @@ import numpy as np
 from ndrange.algorithms import tuning
 from ndrange.algorithms.elements import add, conformed, differ, each
 from ndrange.algorithms.inputs import Source, Where, as_op, flat, signature, unpack
-from ndrange.algorithms.outputs import out_geometries, overlap, require_like
+from ndrange.algorithms.outputs import out_geometries, require_like
 from ndrange.algorithms.plans import run_planned
 from ndrange.algorithms.scan_engine import Carry, Task, Tile
 from ndrange.algorithms.scan_plan import ScanPlan
 from ndrange.backends import foreign
+from ndrange.core.memory import overlap
 from ndrange.kernel.kernel import kernel
 from ndrange.language.intrinsics import unchecked
 from ndrange.language.tiles import flattened, store_run

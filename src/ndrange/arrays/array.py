@@ -12,7 +12,7 @@ from ndrange.backends import foreign, registry
 from ndrange.backends.allocation import new_array
 from ndrange.backends.device import Device
 from ndrange.core.errors import LaunchError
-from ndrange.core.memory import DeviceArray, DType, Geometry, check_dtype
+from ndrange.core.memory import DeviceArray, DType, Geometry, check_dtype, overlap
 
 
 class Array(DeviceArray):
@@ -173,9 +173,7 @@ class Array(DeviceArray):
             raise LaunchError(
                 f"this array is on {self.device} but the value is on {source.device}: move it with nd.asarray"
             )
-        (low, high), (other_low, other_high) = target.geometry.span(), source.geometry.span()
-        overlaps = other_low - high < target.pointer - source.pointer < other_high - low
-        target._assign(source.copy() if overlaps else source)
+        target._assign(source.copy() if overlap(target, source) else source)
 
     def _assign(self, source: "Array") -> None:
         target = self.reshape(1) if not self.shape else self

@@ -70,6 +70,12 @@ class DeviceArray:
         self.owner = owner
 
 
+def overlap(a: Any, b: Any) -> bool:
+    """Whether two arrays, each with a `pointer` and a `geometry`, may share memory."""
+    (low, high), (other_low, other_high) = a.geometry.span(), b.geometry.span()
+    return bool(other_low - high < a.pointer - b.pointer < other_high - low)
+
+
 def check_dtype(dtype: DType) -> None:
     """Refuse, by name, element types that kernels cannot hold."""
     if dtype.names is not None:

@@ -186,7 +186,7 @@ def _check(box: Any, what: str) -> None:
 def _counts(domain: Box, max_box: Point | None, ranks: int) -> list[int]:
     """Boxes along each axis. With no `max_box`, one for each rank."""
     if max_box is None:
-        counts, factor = [1] * domain.ndim, ranks
+        counts = [1] * domain.ndim
         while ranks > 1:
             factor = next(f for f in range(2, ranks + 1) if ranks % f == 0)
             axis = max(range(domain.ndim), key=lambda a: domain.shape[a] / counts[a])
