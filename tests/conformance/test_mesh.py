@@ -235,3 +235,11 @@ def test_a_boundary_changes_only_by_assignment(device):
         field.boundary[0] = nd.Dirichlet(5.0)
     walls[0] = nd.Dirichlet(5.0)
     assert field.copy().boundary == {0: nd.Dirichlet(1.0)}
+
+
+def test_scatter_from_the_fields_own_memory(device):
+    array = noise((5000,))
+    field = filled(nd.Layout(len(array), device=device), array)
+    ((_, view),) = field.views()
+    field.scatter(view[::-1])
+    assert_array_equal(field.gather(), array[::-1])

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 import numpy as np
 
 from ndrange.arrays.constructors import asarray, empty, to_numpy, zeros
+from ndrange.backends.foreign import locate
 from ndrange.core.box import Box, Point, as_point
 from ndrange.core.errors import LaunchError
-from ndrange.core.memory import check_dtype
+from ndrange.core.memory import check_dtype, overlap
 from ndrange.kernel.kernel import kernel
 from ndrange.language.placing import when_placed
 from ndrange.mesh.boxes import Ints
@@ -250,6 +251,8 @@ class Field:
             hull = layout.all_boxes.taken(layout.own).hull()
             corners = hull.shift([-start for start in layout.domain.lo])
             part = asarray(array[tuple(map(slice, corners.lo, corners.hi))], self.dtype, device=self.device)
+            if overlap(locate(part), locate(self.planes)):  # one of this field's own views
+                part = part.copy()
             self._dense_cells(hull).copy(self.planes, part.reshape(hull.size, -1).T)
 
     def _packed_cells(self, first_axis_fastest: bool) -> Patches:
