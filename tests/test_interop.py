@@ -59,6 +59,17 @@ def test_other_host_arrays_are_used_in_place(holder, where):
     assert nd.to_numpy(out)[0] == -1
 
 
+@pytest.mark.parametrize("holder", [OnlyDLPack, lambda values: array.array("d", values)])
+def test_algorithms_need_only_the_protocol_of_an_array(holder):
+    x, total = holder(np.array([3.0, -1, 2])), holder(np.zeros(1))
+    assert nd.sort(x).tolist() == [-1, 2, 3]
+    assert nd.searchsorted(np.arange(4), x).tolist() == [3, 0, 2]
+    assert nd.to_numpy(nd.inclusive_scan(nd.map(abs, x), out=x)).tolist() == [3, 4, 6]
+    field = nd.Field(nd.Layout(3))
+    field.scatter(x)
+    assert nd.to_numpy(nd.sum(field, out=total)).tolist() == [13]
+
+
 def test_a_bytearray_is_an_array_of_bytes():
     out = bytearray(3)
     double[3](out, b"\x01\x02\xff")

@@ -15,7 +15,7 @@ from ndrange.algorithms.plans import HostResult, fitted, run_planned
 from ndrange.algorithms.reading import Grid, Reader
 from ndrange.algorithms.reduce_engine import fold_ordered, fold_rows, fold_unordered, nothing, partials_reader
 from ndrange.arrays.array import Array
-from ndrange.arrays.constructors import to_numpy
+from ndrange.arrays.constructors import asarray, to_numpy
 from ndrange.kernel.kernel import kernel
 from ndrange.kernel.launch import Launch
 from ndrange.kernel.lazy import Lazy
@@ -213,7 +213,7 @@ def _reduce_across(fold: Any, x: Any, out: Any, device: Where, operands: tuple[A
         return _reduce(fold, columns, None, None, operands)
 
     def store(array: Any, value: Any) -> None:
-        array[...] = value
+        asarray(array)[...] = value
 
     result = x.reduce_across(local_reduce, combine)
     if out is None:

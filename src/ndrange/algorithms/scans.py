@@ -13,10 +13,9 @@ from ndrange.algorithms.outputs import out_geometries, require_like
 from ndrange.algorithms.plans import run_planned
 from ndrange.algorithms.scan_engine import Carry, Task, Tile
 from ndrange.algorithms.scan_plan import ScanPlan
+from ndrange.arrays import elementwise
 from ndrange.backends import foreign
 from ndrange.core.memory import overlap
-from ndrange.kernel.kernel import kernel
-from ndrange.language.intrinsics import unchecked
 from ndrange.language.tiles import flattened, store_run
 
 Op = Callable[[Any, Any], Any]
@@ -123,14 +122,6 @@ class KeyedTask(RunsTask):
         _write_all(self.how, out, tile, tuple(after[1] for after in self.prefixes(tile, carry)[1]))
 
 
-@kernel
-def _spread(*index: int, target: Any, source: Any) -> None:
-    position = 0
-    for k, extent in zip(index, target.shape):
-        position = position * extent + k
-    target[index] = unchecked(source)[position]
-
-
 def require_addable(op: Op, element: Any) -> None:
     if op is add and any(dtype.kind == "b" for dtype in flat(element)):
         raise TypeError("the elements' type is kept, so bools cannot be added: pass nd.map(np.int64, x)")
@@ -149,6 +140,7 @@ class _Scan:
                 raise ValueError(f"`out` must have shape {(source.size,)}, not {geometry.shape}")
             if geometry.may_repeat_elements():
                 raise ValueError("`out` is broadcast, so its elements overlap")
+        self.shapes = [geometry.shape for _, geometry, _ in targets]
         self.is_direct = all(len(g.shape) == 1 or g.is_contiguous() for _, g, _ in targets)
         is_dense = all(geometry.is_contiguous() for _, geometry, _ in targets)
         inputs = unpack(x)[0], *self._typed(operands)
@@ -175,7 +167,9 @@ class _Scan:
 
     def _would_clobber(self, out: Any, tree: Any) -> bool:
         """Scanning in place is safe: a tile is read before it is written, and by no other."""
-        if type(out) is type(tree) is np.ndarray and not np.may_share_memory(out, tree):
+        if self.source.size < 2 or (
+            type(out) is type(tree) is np.ndarray and not np.may_share_memory(out, tree)
+        ):
             return False
         read = [foreign.locate(leaf) for leaf in flat(tree)]
         is_plain = None not in read
@@ -195,8 +189,8 @@ class _Scan:
             self.plan.run_last_pass(result, tree, *operands)
         if out is None or is_direct:
             return result
-        for target, source in zip(flat(out), flat(result)):
-            _spread[tuple(target.shape)].on(self.source.device)(target=target, source=source)
+        for target, source, shape in zip(flat(out), flat(result), self.shapes):
+            elementwise.copy[shape].on(self.source.device)(target=target, source=source.reshape(shape))
         return out
 
 

@@ -42,7 +42,7 @@ class Operands:
         home = located.geometry.device
         device = self.named = self.named or home
         if home.driver.on_host and device.driver.on_host:
-            return np.asarray(x)
+            return np.asarray(x if isinstance(x, np.ndarray) else foreign.host_view(x))
         if home.driver is not device.driver:
             raise LaunchError(f"`{name}` is on {home}, but the work is on {device}: move it with nd.asarray")
         self.streams += [located.stream] * bool(located.stream)
