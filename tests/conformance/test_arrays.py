@@ -66,6 +66,11 @@ def test_constructors_follow_numpy(device):
     assert (empty.shape, empty.dtype) == ((2, 3), "u2")
 
 
+@pytest.mark.parametrize("args", [(0, 300, 0.1, "f2"), (2**63 - 1, 2**63 + 3, 1, "u8")])
+def test_arange_at_the_limits_of_a_type(device, args):
+    assert_same(nd.arange(*args, device=device), np.arange(*args))
+
+
 def test_like_constructors(array, host):
     assert_same(nd.zeros_like(array[:, 1]), np.zeros_like(host[:, 1]))
     empty = nd.empty_like(array)

@@ -116,8 +116,9 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None, *, de
         count, np.result_type(np.int64, start, stop, step) if dtype is None else dtype, device=device
     )
     # NumPy takes the step from the first two elements, in their own type.
-    first, second = np.array([start, start + step]).astype(
-        result.dtype if result.dtype.kind in "fc" else np.int64
-    )
-    elementwise.ramp[count](result, first, second - first)
+    element = result.dtype if result.dtype.kind in "fc" else np.int64
+    ends = np.array([np.asarray(x).astype(element) for x in (start, start + step)])
+    if element == np.float16:  # which cannot hold the index
+        ends = ends.astype(np.float32)
+    elementwise.ramp[count](result, ends[0], np.diff(ends)[0])
     return result
