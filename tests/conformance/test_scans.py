@@ -143,3 +143,11 @@ def test_nothing_is_written_past_the_end(device, n):
     whole = nd.full(n + 2000, 1, np.int32, device=device)
     nd.exclusive_scan(whole[:n], out=whole[:n])
     assert_same(whole[n:], np.ones(2000, np.int32))
+
+
+@pytest.mark.parametrize("n", [0, 5])
+def test_a_plan_for_one_element_type_does_not_serve_another(device, n):
+    x = nd.arange(n, device=device)
+    for dtype, init in ((np.uint8, 0), (np.int32, -1), (np.int64, 1)):
+        expected = np.cumsum([init, *range(n)], dtype=dtype)[:-1]
+        assert_same(nd.exclusive_scan(nd.map(dtype, x), init=init), expected)

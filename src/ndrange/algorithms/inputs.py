@@ -19,6 +19,7 @@ from ndrange.backends.device import Device
 from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.frontend import kinds
 from ndrange.compiler.passes.scalarise import WIDEST_ACCESS
+from ndrange.core.errors import CompileError, LaunchError
 from ndrange.core.memory import Geometry
 from ndrange.core.space import Space
 from ndrange.kernel.binding import Binding
@@ -236,6 +237,15 @@ class Source:
         """An array with one axis for each member of an element."""
         types = self.element if dtypes is None else dtypes
         return each(lambda dtype: new_array((size,), dtype, self.device), types)
+
+    def describes(self, tree: Any) -> bool:
+        """Whether the elements have the types they had. A signature leaves out what functions refer to."""
+        try:
+            if not all(foreign.family_of(leaf) for leaf in flat(tree)):
+                _probe(_element, self.device, self.layout, self.extents, tree)
+        except (CompileError, LaunchError):
+            return False
+        return True
 
     def arrays_read(self, tree: Any) -> list[foreign.Located]:
         """With those that lazy values reach through arguments, closures and globals."""

@@ -28,7 +28,7 @@ _idle_words: dict[Any, list[SharedWords]] = defaultdict(list)
 
 
 def run_planned(key: Any, make: Callable[..., Any], request: tuple[Any, ...], args: tuple[Any, ...]) -> Any:
-    """Run, on `args`, the plan that `make(*request)` gave for this key.
+    """Run, on `args`, the plan that `make(*request)` gave for this key. The first of them is the input.
 
     A running plan is out of the cache, so no two threads share its scratch and a failure discards it.
     """
@@ -42,6 +42,13 @@ def run_planned(key: Any, make: Callable[..., Any], request: tuple[Any, ...], ar
             result = plan.run(*args)
         except (CompileError, LaunchError):  # a global or a closure has changed what the plan assumed
             plan = None
+        except (ValueError, OverflowError):  # perhaps from fitting `init` or bins to the old type
+            if plan.source.describes(args[0]):
+                raise
+            plan = None
+        else:
+            if not plan.source.size and not plan.source.describes(args[0]):  # no launch could notice
+                plan = None
     if plan is None:
         plan = make(*request)
         result = plan.run(*args)

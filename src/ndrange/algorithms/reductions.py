@@ -127,6 +127,7 @@ class _Reduction:
     def __init__(self, fold: Any, x: Any, operands: tuple[Any, ...], out: Any, where: Where) -> None:
         any_order = fold not in (None, folds.ArgMin, folds.ArgMax)
         source, tree = Source(x, where, may_store=True, any_order=any_order), unpack(x)[0]
+        self.source = source
         source.require_numbers()
         if not source.size and fold in _NO_IDENTITY and (fold or operands[1] is None):
             raise ValueError(_NO_IDENTITY[fold])
@@ -166,7 +167,7 @@ class _Reduction:
         require_like(init, self.element, "init")
         return op, each(lambda value, dtype: np.result_type(dtype, value).type(value), init, self.element)
 
-    def run(self, out: Any, tree: Any, operands: tuple[Any, ...]) -> Any:
+    def run(self, tree: Any, out: Any, operands: tuple[Any, ...]) -> Any:
         target = self.host.arrays if out is None else out
         if operands:
             operands = self._typed(operands)
@@ -189,7 +190,7 @@ def _check_out(out: Any, result: Any) -> None:
 def _reduce(fold: Any, x: Any, out: Any, device: Where, operands: tuple[Any, ...] = ()) -> Any:
     if (type(x) is np.ndarray or type(x) is Array) and out is None and not operands:  # microseconds matter
         return run_planned(
-            (fold, signature(x), device), _Reduction, (fold, x, (), None, device), (None, x, ())
+            (fold, signature(x), device), _Reduction, (fold, x, (), None, device), (x, None, ())
         )
     if hasattr(type(x), "reduce_across") and fold not in (folds.ArgMin, folds.ArgMax):
         return _reduce_across(fold, x, out, device, operands)
@@ -197,7 +198,7 @@ def _reduce(fold: Any, x: Any, out: Any, device: Where, operands: tuple[Any, ...
         x = Launch(x.function, x.space, x.device)(*x.args, **x.kwargs)  # only a launch runs the Python itself
     tree, key = unpack(x)
     key = fold, key, device, operands and signature(operands), out is None or signature(out)
-    return run_planned(key, _Reduction, (fold, x, operands, out, device), (out, tree, operands))
+    return run_planned(key, _Reduction, (fold, x, operands, out, device), (tree, out, operands))
 
 
 def _reduce_across(fold: Any, x: Any, out: Any, device: Where, operands: tuple[Any, ...]) -> Any:

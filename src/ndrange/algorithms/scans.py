@@ -180,7 +180,7 @@ class _Scan:
             if target and array
         )
 
-    def run(self, out: Any, tree: Any, operands: tuple[Any, ...]) -> Any:
+    def run(self, tree: Any, out: Any, operands: tuple[Any, ...]) -> Any:
         is_direct = out is not None and self.is_direct and not self._would_clobber(out, tree)
         result = out if is_direct else self.source.new_arrays(self.source.size, self.element)
         if self.plan:
@@ -204,7 +204,7 @@ def _typed_init(dtype: Any, value: Any) -> Any:
 def _scan(task: type, x: Any, operands: tuple[Any, ...], out: Any, device: Where) -> Any:
     tree, key = unpack(x)
     key = task, key, device, signature(operands), signature(out)
-    return run_planned(key, _Scan, (task, x, operands, out, device), (out, tree, operands))
+    return run_planned(key, _Scan, (task, x, operands, out, device), (tree, out, operands))
 
 
 def inclusive_scan(x: Any, op: Op = add, init: Any = None, out: Any = None, *, device: Where = None) -> Any:

@@ -177,7 +177,7 @@ class _Histogram:
             self.launches[key] = launch, how, length
         return self.launches[key]
 
-    def run(self, x: Any, tree: Any, bins: Any, bounds: Any) -> tuple[Any, Any]:
+    def run(self, tree: Any, x: Any, bins: Any, bounds: Any) -> tuple[Any, Any]:
         device, finder = self.source.device, self._bins(x, bins, bounds)
         edges = new_array(finder.edges.shape, finder.edges.dtype, device)
         counts = new_array((len(edges) - 1,), np.dtype(np.int64), device)
@@ -197,6 +197,6 @@ def histogram(x: Any, bins: Any = 10, range: Any = None, *, device: Where = None
     tree, key = unpack(x)
     bins = bins if isinstance(bins, int) else to_numpy(bins)
     result: tuple[Any, Any] = run_planned(
-        (_Histogram, key, device), _Histogram, (x, device), (x, tree, bins, range)
+        (_Histogram, key, device), _Histogram, (x, device), (tree, x, bins, range)
     )
     return result
