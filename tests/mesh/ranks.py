@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -39,7 +40,8 @@ def check_messages(**options):
     assert sorted(sent) == [rank for rank in range(COMM.size) if rank != COMM.rank]
     period = cases.smooth[layout].explain(new, old).fused_steps
     sent.clear()
-    cases.smooth[layout].iterate(48, new, old)
+    with mock.patch("ndrange.mesh.stepping._ANALYSIS_COST", 0):  # so that a short run is fused
+        cases.smooth[layout].iterate(48, new, old)
     assert period > 1 and len(sent) == (COMM.size - 1) * -(-48 // period)
     del layout.team.post
 
