@@ -1,15 +1,17 @@
 """Values on a layout's cells."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
 from ndrange.arrays.constructors import asarray, empty, to_numpy, zeros
+from ndrange.backends.foreign import locate
 from ndrange.core.box import Box, Point, as_point
 from ndrange.core.errors import LaunchError
-from ndrange.core.memory import check_dtype
+from ndrange.core.memory import check_dtype, overlap
 from ndrange.kernel.kernel import kernel
 from ndrange.language.placing import when_placed
 from ndrange.mesh.boxes import Ints
@@ -90,7 +92,8 @@ class Field:
     def boundary(self, boundary: Any) -> None:
         self.walls = read_boundary(boundary, self.layout, self.components or 1, self.dtype)
         self._sides = tuple((axis, low is None, high is None) for axis, (low, high) in self.walls.items())
-        self._boundary = boundary
+        # Read-only, since only an assignment reaches `walls`.
+        self._boundary = MappingProxyType(dict(boundary)) if isinstance(boundary, Mapping) else boundary
 
     def __repr__(self) -> str:
         components = f", components={self.components}" * bool(self.components)
@@ -248,6 +251,8 @@ class Field:
             hull = layout.all_boxes.taken(layout.own).hull()
             corners = hull.shift([-start for start in layout.domain.lo])
             part = asarray(array[tuple(map(slice, corners.lo, corners.hi))], self.dtype, device=self.device)
+            if overlap(locate(part), locate(self.planes)):  # one of this field's own views
+                part = part.copy()
             self._dense_cells(hull).copy(self.planes, part.reshape(hull.size, -1).T)
 
     def _packed_cells(self, first_axis_fastest: bool) -> Patches:
