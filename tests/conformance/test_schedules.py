@@ -7,7 +7,7 @@ not change.
 import numpy as np
 import pytest
 
-from tests.helpers import View, assert_same, blank, run, small_integers
+from tests.helpers import View, assert_same, blank, check, run, small_integers
 
 MARGIN = 32
 LENGTHS = [*range(1, 71), 257, 1031]
@@ -309,3 +309,16 @@ def test_an_output_larger_than_the_caches(device):
     n = 2**23 + 13
     b = np.arange(n, dtype="f8")
     check_line(device, triad, 4 * b, b, b, offset=1)
+
+
+def test_axes_stay_apart_when_a_factor_or_a_stride_is_chosen_at_run_time(device):
+    def scaled(i, j, out, x, coarse):
+        step = 2 if coarse else 1
+        out[i, j] = x[i * step, j * step]
+
+    def chosen(i, j, out, x, y, first):
+        out[i, j] = (x if first else y)[i, j]
+
+    x = np.arange(400).reshape(20, 20)
+    check(device, scaled, (8, 9), blank((8, 9)), x, True)
+    check(device, chosen, (8, 9), blank((8, 9)), x, View(x, lambda array: array.T), True)

@@ -68,7 +68,7 @@ def find_traffic(regions: Regions, ranges: Ranges, lanes: int, may_merge: bool =
     shape, is_large = box.shape, box.size >= MIN_ITEMS_FOR_RIM
     if is_large:
         order = tuple(sorted(order, key=lambda axis: (shape[axis] > 1, -_distance(streams, axis))))
-    if may_merge and regions.general is body and _may_merge(body):
+    if may_merge and regions.general is body and _may_merge(body, ranges):
         box = _merged(box, order, streams)
         shape = box.shape
     if is_large:
@@ -96,8 +96,18 @@ def _cost(streams: list[Stream], axis: int, extent: int, lanes: int) -> float:
     )
 
 
-def _may_merge(body: Body) -> bool:
-    return body.indices_only_address and not body.ops & {"subscript", "check", "fail", "print"}
+def _may_merge(body: Body, ranges: Ranges) -> bool:
+    if not body.indices_only_address or body.ops & {"subscript", "check", "fail", "print"}:
+        return False
+    linear = (node for node in body.all if body.sources(node) & AXES & ~body.tangled(node))
+    return all(_has_known_slopes(node, ranges) for node in linear)
+
+
+def _has_known_slopes(node: Node, ranges: Ranges) -> bool:
+    """A factor or a stride that the host can only bound leaves slopes of 0, though the address moves."""
+    if node.op == "address":
+        return all(ranges.of(stride).constant is not None for _, stride in terms(node))
+    return any(ranges.of(node).slopes)
 
 
 def _merged(box: Box, order: tuple[int, ...], streams: list[Stream]) -> Box:
