@@ -254,3 +254,14 @@ def test_a_step_counter_as_a_subscript_stays_checked(device, integer):
             launch(history, integer(step))
             nd.synchronize()
     assert_same(history, np.repeat(2 * np.arange(40) - 38, 5).reshape(40, 5))
+
+
+def test_a_moving_offset_in_an_update_that_cannot_be_atomic(device):
+    def body(i, z, step):
+        z[i + step] *= 1j
+
+    launch, z, want = nd.kernel(body)[5].on(device), nd.full(16, 1, "c8", device=device), np.ones(16, "c8")
+    for step in range(8):
+        launch(z, step)
+        want[step : step + 5] *= 1j
+    assert_same(z, want)

@@ -7,6 +7,7 @@ shows a range over which one recording serves.
 from typing import Any
 
 from ndrange.compiler.frontend.kinds import ScalarKind
+from ndrange.core.errors import CompileError
 from ndrange.kernel.analysis import Analysis
 from ndrange.kernel.call import Call
 
@@ -38,7 +39,10 @@ def find_leeway(made: Call) -> dict[Any, tuple[int, int]]:
 
 
 def _serves(made: Call, intervals: dict[Any, tuple[int, int]]) -> bool:
-    loose = Analysis(made.binding, intervals)
+    try:
+        loose = Analysis(made.binding, intervals)
+    except CompileError:  # an update that cannot be atomic is no longer proven the item's own
+        return False
     return (loose.regions, loose.sharing) == (
         made.regions,
         made.analysis.sharing,
