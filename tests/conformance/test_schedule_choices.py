@@ -166,3 +166,15 @@ def test_items_that_each_walk_along_a_row(device, dtype, columns):
         return total
 
     check(device, body, 203, small_integers((203, columns), dtype))
+
+
+def test_row_totals_at_addresses_that_look_alike_or_share_much(device):
+    def body(i, j, rows, key, a):
+        rows[np.uint8(key + i)] += a[i, j]
+        rows[np.uint16(key + i)] += a[i, j]
+        mixed = np.int64(i)
+        for _ in range(40):
+            mixed ^= mixed << 3
+        rows[mixed % 16] += a[i, j]
+
+    check(device, body, (4, 200), np.zeros(65536), np.int64(254), small_integers((4, 200)))

@@ -76,12 +76,19 @@ class Lowering:
     given: Mapping[Node, Node] = field(default_factory=dict)  # stand-ins for floating values
     totals: dict[Any, Total] = field(default_factory=dict)
     exclusive: frozenset[Any] = frozenset()  # buffers that only this thread updates
+    _addresses: Rewriter = field(default_factory=lambda: Rewriter(Builder()), init=False)
+
+    def total_key(self, update: Node) -> Any:
+        """Equal addresses from any block or body become one node, since a builder shares equal values."""
+        return self._addresses.recompute(update.args[0]), update.attr.displacement, update.args[1].type
 
     def find_totals(self, body: Body) -> None:
         for buffer, updates in body.updates.items():
             for node in updates if buffer in self.sharing.summed else ():
                 access = node.attr._replace(operator="add") if node.attr.operator == "sub" else node.attr
-                self.totals.setdefault(_total_key(node), Total(node.args[0], access, Var(node.args[1].type)))
+                self.totals.setdefault(
+                    self.total_key(node), Total(node.args[0], access, Var(node.args[1].type))
+                )
 
     def emit(
         self,
@@ -121,13 +128,6 @@ class Lowering:
             lowerer.recompute(total.address)
             pointer, access = lowerer.locate(total.address, total.access)
             b.emit("update", VOID, (pointer, value), access)
-
-
-def _total_key(node: Node) -> Any:
-    def structure(value: Node) -> Any:
-        return (value.op, value.attr, *map(structure, value.args))
-
-    return structure(node.args[0]), node.attr.displacement, node.args[1].type
 
 
 def _stores_last(body: Body) -> bool:
@@ -216,7 +216,8 @@ class _Lowerer(Rewriter):
         pointer, access = self.locate(node.args[0], node.attr)
         if operator == "own":
             return None
-        if access.buffers <= self.sharing.summed and (total := self.lowering.totals.get(_total_key(node))):
+        is_summed = access.buffers <= self.sharing.summed
+        if is_summed and (total := self.lowering.totals.get(self.lowering.total_key(node))):
             var = total.var
             b.set(var, combine(b, operator, b.get(var), operands))
             return None
