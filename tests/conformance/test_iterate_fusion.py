@@ -201,3 +201,14 @@ def test_a_plan_is_reused_only_for_the_same_call_and_keeps_no_array(device):
     del old
     gc.collect()
     assert reference() is None
+
+
+def test_a_plan_depends_on_what_only_the_swapped_step_reads(device):
+    def body(i, new, old):
+        new[0][i] = old[0][i] + old[1]
+
+    launch = nd.kernel(body)[100].on(device)
+    first, second = (nd.zeros(100, device=device) for _ in "ab")
+    for gain in (1.0, 10.0):
+        launch.iterate(4, (first, gain), (second, 0.0))
+    assert_same(second, np.full(100, 22.0))

@@ -150,10 +150,10 @@ class Binding:
         self.arrays = [placed for placed in self.arrays if not placed.leaf.travels]
 
     def fingerprint(self) -> Any:
-        """Equal for two bindings of one trace only if they would make the same launch."""
+        """Equal for two bindings only if they would make the same launch."""
         arrays = [(placed.located.geometry.writable, placed.located.stream) for placed in self.arrays]
         tables = [table.tobytes() for table in (*self.tables.values(), *self.owners)]
-        return self.device, self.space.axes, repr(self.values.values()), *arrays, *tables
+        return self.special, self.device, self.space.axes, repr(self.values.values()), *arrays, *tables
 
     def release(self) -> None:
         """Let go of the arguments, for a plan that outlives its call."""

@@ -41,16 +41,19 @@ def _find_plan(launch: Any, steps: int, turns: Any, kwargs: dict[str, Any]) -> S
     seconds = steps * (0.4e-6 + 0.3e-9 * size if is_on_host else 4e-6 + 4e-12 * size)
     if not size or seconds < LOOKUP_SECONDS or launch.is_debugged(turns[0], kwargs):
         return None
-    binding = launch._bind(launch.space, turns[0], kwargs)
-    if binding.special.trace.results is not None or any(
-        type(p.located) is foreign.Borrowed for p in binding.arrays
+    # Each turn may use members of `new` and `old` that the other does not.
+    bindings = [launch._bind(launch.space, turn, kwargs) for turn in turns]
+    if any(
+        each.special.trace.results is not None
+        or any(type(p.located) is foreign.Borrowed for p in each.arrays)
+        for each in bindings
     ):
         return None
-    plans = binding.special.iterations
-    key = steps, bool(observers), settings.optimising(), binding.fingerprint()
+    plans = bindings[0].special.iterations
+    key = steps, bool(observers), settings.optimising(), *[each.fingerprint() for each in bindings]
     stages: Stages | None = plans.get(key)
     if stages is None and (seconds >= PLANNING_SECONDS or key in plans):
-        stages = _plan([Call(binding), launch.prepare(turns[1], kwargs)[1]], steps)
+        stages = _plan([Call(each) for each in bindings], steps)
     if len(plans) >= _MAX_PLANS and key not in plans:
         plans.clear()
     plans[key] = stages
