@@ -212,3 +212,13 @@ def test_a_plan_depends_on_what_only_the_swapped_step_reads(device):
     for gain in (1.0, 10.0):
         launch.iterate(4, (first, gain), (second, 0.0))
     assert_same(second, np.full(100, 22.0))
+
+
+def test_buffers_whose_cells_start_at_different_places(device):
+    def body(i, new, old):
+        start = len(new) - 3000
+        new[i + start] = old[i + start] + 1
+
+    kernel, arrays = nd.kernel(body), (np.zeros(3050), np.arange(3100.0))
+    got = kernel[2900].iterate(20, *(nd.asarray(x, device=device, copy=True) for x in arrays))
+    assert_same(got[1], plain_loop(kernel[2900], 20, *arrays)[1])

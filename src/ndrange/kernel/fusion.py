@@ -71,8 +71,9 @@ class CacheFusion(Fusion):
     def stages(self, backward: Analysis, steps: int) -> tuple[Stages, int]:
         from ndrange.backends.cpu.skewed import MAX_BLOCK_BYTES, Direction, SkewedRunner
 
-        if CacheFusion(backward).footprint != self.footprint:
-            raise NotFusable("the kernel reads the two buffers differently")
+        swapped = CacheFusion(backward)
+        if (swapped.footprint, swapped.recogniser.layout) != (self.footprint, self.recogniser.layout):
+            raise NotFusable("the kernel indexes the two buffers differently")
         calls = [self._one_box(analysis) for analysis in (self.forward, backward)]
         directions = [
             Direction(made.binary.handle, made.block(0), made.variant.parameters.offsets) for made in calls
