@@ -111,3 +111,14 @@ def test_random_work_on_rows(device, seed):
         lines.append("    a[i, k] += total")
     body = define("def body(i, a, b):\n" + "".join(f"    {line}\n" for line in [*lines, "return total"]))
     check(device, body, 70, *(small_integers((70, 13), "i8", seed=k) for k in range(2)))
+
+
+def test_rows_of_an_array_that_is_chosen_at_run_time(device):
+    def body(i, out, a, b, flag):
+        either = a if flag else b
+        other = a if flag else out
+        out[i, 0] = sum(a[i, k] + b[i, k] + either[i, k] + other[i, k] for k in range(6))
+        return other[i, 0]
+
+    arrays = (small_integers((70, 7), seed=seed) for seed in range(3))
+    check(device, body, 70, *arrays, False)

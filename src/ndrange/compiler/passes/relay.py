@@ -147,6 +147,7 @@ class Relay(Rewriter):
         return (
             pointer.op == "offset"
             and pointer.type is GLOBAL
+            and len(first.buffers) == 1
             and not self.body.sources(pointer.args[0]) & (AXES | DATA)
             and all(
                 node.op in ("load", "store")
