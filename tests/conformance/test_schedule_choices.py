@@ -178,3 +178,19 @@ def test_row_totals_at_addresses_that_look_alike_or_share_much(device):
         rows[mixed % 16] += a[i, j]
 
     check(device, body, (4, 200), np.zeros(65536), np.int64(254), small_integers((4, 200)))
+
+
+def test_the_private_arrays_of_all_lanes_fit_a_thread_s_stack(device):
+    if device.kind != "cpu":
+        pytest.skip("only a CPU thread holds several items' arrays")
+
+    def total(value):
+        table = nd.private_array(16_000, np.float32)
+        for k in range(len(table)):
+            table[k] = value
+        return sum(table)
+
+    def body(i, x):
+        return sum(total(x[i] + shift) for shift in (0, 1, 2, 3, 4, 5))
+
+    assert_same(run(device, body, 64, np.ones(64, "f4")), np.full(64, 21 * 16_000, "f4"))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from ndrange.compiler.analysis.body import Body
 from ndrange.compiler.analysis.ranges import Range, Ranges
 from ndrange.compiler.ir.nodes import Node
-from ndrange.compiler.ir.types import PRIVATE
 from ndrange.compiler.schedule.groups import GroupSchedule
 from ndrange.compiler.target import Target
 from ndrange.core.box import Box
@@ -16,10 +15,9 @@ from ndrange.core.errors import LaunchError
 from ndrange.core.limits import Limits
 from ndrange.planning.cost import cycles_per_item, workers_for
 from ndrange.planning.divider import divider
-from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
+from ndrange.planning.plan import MAX_32_BIT, STACK_BYTES, Plan, box_values
 
 _LONG_GROUP_CYCLES = 10**7  # past this, Ctrl-C should not wait for the end of a group
-_STACK_BYTES = 1 << 20  # for the private arrays of a whole group, which one thread holds
 _DEFAULT_SIZES = {1: (256,), 2: (16, 16), 3: (4, 8, 8)}
 
 
@@ -78,7 +76,6 @@ class _Survey(NamedTuple):
     """What planning keeps of a body, since a kernel with many collectives takes long to walk."""
 
     narrowest_load: int
-    private_bytes: int
     loops: list[Node]
     cycles: dict[Any, float]  # by the magnitudes of the loops' lengths
 
@@ -86,8 +83,7 @@ class _Survey(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def _survey(body: Body) -> _Survey:
     narrowest = min((node.type.size for node in body.all if node.op == "load"), default=4)
-    private = sum(node.attr for node in body.used if node.op == "scratch" and node.type is PRIVATE)
-    return _Survey(narrowest, private, [node for node in body.all if node.op == "for"], {})
+    return _Survey(narrowest, [node for node in body.all if node.op == "for"], {})
 
 
 def _cycles(body: Body, ranges: Ranges, target: Target, lanes: int) -> float:
@@ -116,9 +112,9 @@ def plan_groups(
         values["magic", axis], values["shift", axis] = divider(count, bits)
     lanes, workers, polls = 1, 0, False
     if target.is_cpu:
-        if (needed := items * _survey(body).private_bytes) > _STACK_BYTES:
+        if (needed := items * body.private_bytes) > STACK_BYTES:
             raise GroupTooLarge(
-                f"{items} items' private arrays need {needed} bytes, past the limit of {_STACK_BYTES}"
+                f"{items} items' private arrays need {needed} bytes, past the limit of {STACK_BYTES}"
             )
         if optimise and body.may_run_in_lock_step:
             narrowest = _survey(body).narrowest_load

@@ -6,6 +6,7 @@ from ndrange.compiler.passes.lower import MAX_DISPLACEMENT
 from ndrange.core.box import Box
 
 MAX_32_BIT = 2**31 - 16 * MAX_DISPLACEMENT  # bytes or threads that 32-bit arithmetic can count
+STACK_BYTES = 1 << 20  # for the private arrays of all the items that one CPU thread holds at once
 
 
 class Plan(NamedTuple):

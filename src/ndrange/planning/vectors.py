@@ -13,6 +13,7 @@ from ndrange.compiler.passes.lower import CACHE_LINE
 from ndrange.compiler.schedule.simd import Vectors
 from ndrange.compiler.target import Target
 from ndrange.planning.cost import Cost
+from ndrange.planning.plan import STACK_BYTES
 from ndrange.planning.traffic import Stream, Traffic
 
 VECTOR_MARGIN = 0.9  # vectors must be estimated to cost less than this share
@@ -40,6 +41,8 @@ class Vectoriser:
         self.axis, self.crossing = traffic.order[-1], traffic.crossing_axis()
         self.streams = {stream.access.args[0]: stream for stream in traffic.streams}
         self.lanes = self._natural_lanes() if optimise and body.may_run_in_lock_step else 1
+        while self.lanes > 1 and self.lanes * body.private_bytes > STACK_BYTES:
+            self.lanes //= 2
         # Gathers that become whole loads, if a loop is unrolled or several rows run together.
         gathers = [
             s for s in traffic.streams if s.access.op == "load" and s.size >= 4 and s.step(self.axis) > s.size

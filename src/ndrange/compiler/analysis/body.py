@@ -142,6 +142,10 @@ class Body:
         return dict(found)
 
     @cached_property
+    def private_bytes(self) -> int:
+        return sum(node.attr for node in self.used if node.op == "scratch" and node.type is PRIVATE)
+
+    @cached_property
     def indices_only_address(self) -> bool:
         """Whether the indices serve only to compute addresses, linearly."""
         for node in self.all:
