@@ -11,6 +11,7 @@ from ndrange.compiler.schedule.marching import HINT, MarchingSchedule
 from ndrange.core.box import Box
 from ndrange.core.limits import Limits
 from ndrange.planning.divider import divider
+from ndrange.planning.groups import largest_group
 from ndrange.planning.plan import MAX_32_BIT, Plan, box_values
 from ndrange.planning.splitting import ceil_div
 
@@ -77,12 +78,7 @@ def choose_marching(
 
 def _fits(schedule: MarchingSchedule, box: Box, limits: Limits) -> bool:
     threads, along = schedule.hardware[0], schedule.along
-    most = min(
-        limits.max_work_group_size,
-        limits.kernel_max_group_size,
-        limits.max_work_item_sizes[0],
-        limits.max_items_per_launch,
-    )
+    most = min(largest_group(limits), limits.max_work_item_sizes[0])
     if threads > most or min(map(schedule.useful, range(len(schedule.across)))) < 1:
         return False
     reach = 2 * schedule.depth * schedule.skew + HINT + schedule.unroll

@@ -112,8 +112,9 @@ def _of_components(body: Body, far: list[Stream]) -> Iterator[_Run]:
 def _across_items(body: Body, far: list[Stream], traffic: Traffic) -> Iterator[_Run]:
     """For an array that is transposed, a thread takes several items along its rows."""
     deep = traffic.crossing_axis()
-    for stream in far if body.is_straight and deep is not None else ():
-        assert deep is not None
+    if deep is None or not body.is_straight:
+        return
+    for stream in far:
         if stream.is_adjacent(deep):
             most = _DEEPEST_TILE, _RUN_BYTES // stream.size, _MAX_OPERATIONS // len(body.all)
             yield _Run(stream, _power_of_two(*most), axis=deep)

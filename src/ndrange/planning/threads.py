@@ -61,13 +61,12 @@ def plan_threads(
     threads = math.prod(radix for _, radix in digits)
     bits = 32 if max(threads * tile[axis], largest_span, *box.shape) < MAX_32_BIT else 64
     values = box_values(box, traffic.interior) | {("threads", 0): threads}
+    values |= {("origin", a): start for a, start in enumerate(origin)}
     covered = [1] * box.ndim
     for position, (a, radix) in enumerate(digits):
-        values["radix", position], values["origin", a] = radix, origin[a]
+        values["radix", position] = radix
         values["magic", position], values["shift", position] = divider(radix, bits)
         covered[a] *= radix * (tile[a] if position < 2 or a != axis else 1)
-    for a in set(range(box.ndim)) - set(axes):
-        values["origin", a] = origin[a]
     ragged = regions.general is not body or any(n != extent for n, extent in zip(covered, box.shape))
     for candidate in candidates:
         values |= candidate.values()

@@ -116,6 +116,6 @@ def _merged(box: Box, order: tuple[int, ...], streams: list[Stream]) -> Box:
     for outer in reversed(order[:-1]):
         if shape[outer] > 1 and any(s.slopes[outer] != s.slopes[inner] * shape[inner] for s in streams):
             inner = outer
-        elif inner != outer:
+        else:
             shape[inner], shape[outer] = shape[inner] * shape[outer], 1
     return Box(box.lo, [lo + extent for lo, extent in zip(box.lo, shape)])

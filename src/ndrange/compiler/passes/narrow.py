@@ -5,13 +5,13 @@ from typing import Any
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import COMPARISONS, Node
 from ndrange.compiler.ir.rewrite import Rewriter
-from ndrange.compiler.ir.types import BOOL, I16, I32, I64, Type
+from ndrange.compiler.ir.types import BOOL, I64, Type
 
 Bounds = tuple[int, int]
 
 
 class Narrower(Rewriter):
-    def __init__(self, b: Builder, types: tuple[Type, ...] = (I16, I32)) -> None:
+    def __init__(self, b: Builder, types: tuple[Type, ...]) -> None:
         super().__init__(b)
         self.types = types
         self.bounds: dict[Node, Bounds] = {}
