@@ -22,7 +22,7 @@ pytestmark = pytest.mark.many_items
 def small_jobs_are_fused_too():
     with (
         mock.patch.multiple(iteration, PLANNING_SECONDS=0, LOOKUP_SECONDS=0),
-        mock.patch.multiple(skewing, CACHE_BYTES=4096, ROW_ITEMS=16, CALL_ITEMS=32),
+        mock.patch.multiple(skewing, CACHE_BYTES=4096, ROW_ITEMS=16, CALL_ITEMS=32, _RESIDENT_BYTES=0),
     ):
         yield
 
