@@ -22,7 +22,7 @@ pytestmark = pytest.mark.many_items
 def small_jobs_are_fused_too():
     with (
         mock.patch.multiple(iteration, PLANNING_SECONDS=0, LOOKUP_SECONDS=0),
-        mock.patch.multiple(skewing, CACHE_BYTES=4096, ROW_ITEMS=16, CALL_ITEMS=32),
+        mock.patch.multiple(skewing, CACHE_BYTES=4096, ROW_ITEMS=16, CALL_ITEMS=32, _RESIDENT_BYTES=0),
     ):
         yield
 
@@ -201,3 +201,24 @@ def test_a_plan_is_reused_only_for_the_same_call_and_keeps_no_array(device):
     del old
     gc.collect()
     assert reference() is None
+
+
+def test_a_plan_depends_on_what_only_the_swapped_step_reads(device):
+    def body(i, new, old):
+        new[0][i] = old[0][i] + old[1]
+
+    launch = nd.kernel(body)[100].on(device)
+    first, second = (nd.zeros(100, device=device) for _ in "ab")
+    for gain in (1.0, 10.0):
+        launch.iterate(4, (first, gain), (second, 0.0))
+    assert_same(second, np.full(100, 22.0))
+
+
+def test_buffers_whose_cells_start_at_different_places(device):
+    def body(i, new, old):
+        start = len(new) - 3000
+        new[i + start] = old[i + start] + 1
+
+    kernel, arrays = nd.kernel(body), (np.zeros(3050), np.arange(3100.0))
+    got = kernel[2900].iterate(20, *(nd.asarray(x, device=device, copy=True) for x in arrays))
+    assert_same(got[1], plain_loop(kernel[2900], 20, *arrays)[1])

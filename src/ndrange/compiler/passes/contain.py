@@ -5,6 +5,7 @@ Its checks only report. An access behind a failed subscript is skipped, and a lo
 
 from typing import Any
 
+from ndrange.compiler.analysis.body import CHECKED, Body
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import MEMORY, PURE, Node, const, walk
 from ndrange.compiler.ir.rewrite import Rewriter
@@ -13,8 +14,9 @@ from ndrange.compiler.passes.lower import wrap_subscript
 
 
 class Containment(Rewriter):
-    def __init__(self, b: Builder) -> None:
+    def __init__(self, b: Builder, body: Body) -> None:
         super().__init__(b)
+        self.body = body
         self.guards: dict[Node, frozenset[Node]] = {}  # what must hold for a value to address memory
 
     def copy(self, node: Node) -> Any:
@@ -35,6 +37,11 @@ class Containment(Rewriter):
         position, in_range = wrap_subscript(self.b, node, self.args(node))
         self.guards[node] = frozenset({in_range})
         return self.b.select(in_range, position, 0)
+
+    def on_get(self, node: Node) -> Any:
+        if self.body.sources(node) & CHECKED:  # it may carry a view whose subscript failed
+            self.guards[node] = frozenset({self.b.op("not", self.b.emit("failed", BOOL))})
+        return super().on_get(node)
 
     def on_fail(self, node: Node) -> None:
         self.b.check(const(False, BOOL), node.attr, self.args(node))

@@ -53,7 +53,7 @@ class GroupSchedule(NamedTuple):
         body, item = inner, Builder() if target.is_cpu else b
         if not target.is_cpu:
             contained = Builder()
-            Containment(contained).run(body.nodes)
+            Containment(contained, body).run(body.nodes)
             body = Body(contained.block.nodes)
         point = [
             item.add(
