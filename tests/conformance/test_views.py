@@ -221,3 +221,18 @@ def test_arguments_may_overlap(device):
 def test_interleaved_views_do_not_disturb_each_other(device):
     parent = numbered(262, dtype="i2")
     check(device, copy_1d, 131, View(parent, np.s_[::2]), View(parent, np.s_[1::2]))
+
+
+def test_a_view_outlives_the_branch_or_loop_that_made_it(device):
+    def body(i, a):
+        if i > 1:
+            scattered = a[i * 7 % 40]
+        j = 0
+        while True:
+            row = a[j]
+            if j >= i:
+                break
+            j += 1
+        return row[1] + (scattered[2] if i > 2 else 0)
+
+    check(device, body, 40, small_integers((40, 6)))

@@ -45,7 +45,7 @@ def _exchange_arrays(cx: Context, parts: tuple[Number, ...], count: Any) -> tupl
     keys = [(position, part.dtype, constant_shape(count)) for position, part in enumerate(parts)]
     for key in keys:
         if key not in cx.exchange_arrays:
-            cx.exchange_arrays[key] = replace(_local_array(cx, key[2], key[1]), checked=False, serial=0)
+            cx.exchange_arrays[key] = replace(_local_array(cx, key[2], key[1]), checked=False)
     return tuple(cx.exchange_arrays[key] for key in keys)
 
 

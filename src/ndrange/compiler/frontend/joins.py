@@ -23,7 +23,7 @@ from ndrange.compiler.frontend.values import (
     is_number,
     known,
 )
-from ndrange.compiler.ir.nodes import Node, const
+from ndrange.compiler.ir.nodes import FLOATING, Node, const
 from ndrange.compiler.ir.types import BOOL, GLOBAL, I64, Type, part_type
 from ndrange.core.memory import DType
 
@@ -86,10 +86,17 @@ def _predates(value: Any, start: int) -> bool:
     """Whether a value's IR is visible outside the construct that began at serial `start`."""
     if isinstance(value, Method):
         return _predates(value.receiver, start)
+    if isinstance(value, tuple | list | Struct):
+        return all(_predates(item, start) for item in _parts(value)[2])
+    if isinstance(value, Node):
+        return value.serial < start or value.op in FLOATING
     if isinstance(value, Number):
-        return all(part.serial < start or part.op in ("const", "param") for part in value.parts)
+        return _predates(value.parts, start)
+    if isinstance(value, View):
+        axes = [(axis.extent, axis.stride, axis.start, axis.step, axis.origin) for axis in value.axes]
+        return _predates((value.pointer, value.fixed, axes), start)
     if isinstance(value, slice):
-        return all(_predates(bound, start) for bound in (value.start, value.stop, value.step))
+        return _predates((value.start, value.stop, value.step), start)
     return getattr(value, "serial", -1) < start and not isinstance(value, MaybeBound)
 
 

@@ -84,7 +84,6 @@ class View:
     exact: bool = True
     checked: bool = True
     record: bool = False
-    serial: int = field(default_factory=next_serial)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
