@@ -236,3 +236,13 @@ def test_a_view_outlives_the_branch_or_loop_that_made_it(device):
         return row[1] + (scattered[2] if i > 2 else 0)
 
     check(device, body, 40, small_integers((40, 6)))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (0, 2, 3, 1)])
+def test_a_block_shifted_diagonally_onto_itself_in_any_layout(device, order):
+    def body(i, a, b):
+        a[i, :-1, 1:, 2:] = a[i, 1:, :-1, :-2]
+        b[i, 1:, 1:, :-1] += b[i, :-1, :-1, 1:]
+
+    a, b = (View(small_integers((6,) * 4, seed=k), lambda x: x.transpose(order)) for k in range(2))
+    check(device, body, 6, a, b)

@@ -136,7 +136,14 @@ def _must_run_backwards(target: Any, source: Any) -> bool:
         return False
     if byte_strides(target) != byte_strides(source):
         raise ValueError("overlapping views with different strides: copy through nd.private_array")
-    return bool((address_of(target) > address_of(source)) == (byte_strides(target)[0] > 0))
+    shift, (first, *others) = address_of(target) - address_of(source), byte_strides(target)
+    # Take out the shift along axes with longer strides, longest first, since it would hide the first's.
+    longer = 2**62
+    for _ in others:
+        longer = max(tuple(abs(stride) if abs(stride) < longer else 0 for stride in others))
+        if longer > abs(first):
+            shift = (shift + longer // 2) % longer - longer // 2
+    return bool((shift > 0) == (first > 0))
 
 
 def _overlap(a: Any, b: Any) -> bool:
