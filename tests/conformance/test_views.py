@@ -246,3 +246,12 @@ def test_a_block_shifted_diagonally_onto_itself_in_any_layout(device, order):
 
     a, b = (View(small_integers((6,) * 4, seed=k), lambda x: x.transpose(order)) for k in range(2))
     check(device, body, 6, a, b)
+
+
+def test_an_update_of_a_view_reads_a_0d_operand_once(device):
+    def body(i, a):
+        a[i] += a[i, 0, 0, ...]
+        a[i] /= a[i, 1, 0, ...]
+        a[i, 0, :2] -= a[i, 0, 1, ...], a[i, 0, 0, ...]
+
+    check(device, body, 9, small_integers((9, 2, 3)) + 1)

@@ -133,6 +133,8 @@ class Place:
         """One of the operators that items may apply to one element at once."""
         source = as_array(operand)
         if source is None:
+            if isinstance(operand, tuple | list):
+                operand = [scalar(item, self.name, self.where) for item in operand]
             values = list(np.broadcast_to(np.array(operand, object), self.view.shape).flat)
         else:
             values = list(np.broadcast_to(self._read(source), self.view.shape).flat)

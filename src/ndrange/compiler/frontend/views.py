@@ -291,7 +291,11 @@ def update(cx: Context, target: View, op: str, value: Any) -> None:
             else:
                 assign(cx, row, arithmetic.binary(cx, op, load(cx, row), operand))
 
-        value = _read_if_short(cx, value)
+        items = items_of(value)
+        if items is None:
+            value = _read_if_short(cx, scalar(cx, value))
+        else:  # NumPy copies them before it changes anything
+            value = tuple(number(scalar(cx, item)) if isinstance(item, View) else item for item in items)
         axes = len(value.axes) if isinstance(value, View) else int(not is_number(value))
         is_row_by_row, may_overlap = axes >= len(target.axes), _may_overlap(target, value)
         cx.inline(builtins.update_view, target, Primitive(update_row), value, is_row_by_row, may_overlap)
