@@ -255,3 +255,17 @@ def test_an_update_of_a_view_reads_a_0d_operand_once(device):
         a[i, 0, :2] -= a[i, 0, 1, ...], a[i, 0, 0, ...]
 
     check(device, body, 9, small_integers((9, 2, 3)) + 1)
+
+
+@pytest.mark.parametrize("cut", [lambda a: a, lambda a: a.T], ids=["C", "Fortran"])
+def test_a_row_is_broadcast_over_its_own_array_unless_that_changes_it(device, cut):
+    def whole(i, a):
+        a[i] = a[i, 3]
+
+    def shifted(i, a):
+        a[i, :, 1:] = a[i, 0, :-1]
+
+    a = View(small_integers((12, 12, 12)), cut)
+    check(device, whole, 12, a)
+    with pytest.raises(ValueError, match="overlaps"):
+        run(device, shifted, 12, a)

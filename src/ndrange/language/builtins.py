@@ -101,8 +101,10 @@ def _clamp_bound(bound: int, extent: int, low: int, high: int) -> int:
     return max(bound + extent, low) if bound < 0 else min(bound, high)
 
 
-def fill_view(target: Any, value: Any) -> None:
+def fill_view(target: Any, value: Any, may_overlap: bool = False) -> None:
     for k in range(len(target)):
+        if may_overlap and target.ndim == value.ndim + 1 and _is_shifted(unchecked(target)[k], value):
+            raise ValueError("a row that is broadcast overlaps its target: copy it through nd.private_array")
         unchecked(target)[k] = value
 
 
@@ -122,7 +124,7 @@ def assign_view(target: Any, source: Any, may_overlap: bool) -> None:
     if len(source) != count:
         if len(source) != 1:
             raise ValueError(f"could not broadcast a view of length {len(source)} into one of length {count}")
-        fill_view(target, source[0])
+        fill_view(target, source[0], may_overlap and source.ndim > 1)
         return
     backwards = may_overlap and _must_run_backwards(target, source)
     for step in range(count):
@@ -144,6 +146,12 @@ def _must_run_backwards(target: Any, source: Any) -> bool:
         if longer > abs(first):
             shift = (shift + longer // 2) % longer - longer // 2
     return bool((shift > 0) == (first > 0))
+
+
+def _is_shifted(a: Any, b: Any) -> bool:
+    """Whether one view is the other, moved part of the way along its own axes."""
+    shift = address_of(a) - address_of(b)
+    return _overlap(a, b) and shift != 0 and any(step != 0 and shift % step == 0 for step in byte_strides(b))
 
 
 def _overlap(a: Any, b: Any) -> bool:

@@ -257,7 +257,7 @@ def _assign_rows(cx: Context, target: View, value: Any, items: tuple[Any, ...] |
     if axes > len(target.axes):
         raise CompileError(f"{describe(value)} does not fit in {describe(target)}")
     if axes < len(target.axes):
-        cx.inline(builtins.fill_view, target, value)
+        cx.inline(builtins.fill_view, target, value, _may_overlap(target, value))
     elif isinstance(value, View):
         cx.inline(builtins.assign_view, target, value, _may_overlap(target, value))
     else:
