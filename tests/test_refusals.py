@@ -48,6 +48,8 @@ UNSUPPORTED = {
     "unpacking the wrong length": "a, b = i, i, i",
     "assignment to a tuple": "t = (i, i); t[0] = 1",
     "private array of run-time size": "out[i] = nd.private_array(i + 1, np.float64)[0]",
+    "zip used twice": "z = zip(out, ints)\nfor _ in z: pass\nfor _ in z: out[i] = 1  # here",
+    "generator used in a loop": "g = (x for x in out)\nfor _ in ints:\n    out[i] += sum(g)  # here",
     "wrong argument count of a function": "out[i] = math.sin(1.0, out[i])",
 }
 TRAPS = {

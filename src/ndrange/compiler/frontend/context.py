@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ndrange.compiler.frontend.values import Host, View
+from ndrange.compiler.frontend.values import Generator, Host, Indexed, View
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Message, Node
 from ndrange.compiler.ir.types import I64
-from ndrange.core.errors import Location
+from ndrange.core.errors import CompileError, Location
 from ndrange.core.space import GroupForm
 
 Render = Callable[[Sequence[int]], str]
@@ -25,6 +25,8 @@ class Context(ABC):
         self.group: GroupForm | None = None
         self.apart: list[Apart] = []
         self.exchange_arrays: dict[Any, View] = {}
+        self.loop_start = -1  # the serial at which the innermost run-time loop began
+        self._consumed: set[int] = set()
 
     @abstractmethod
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any: ...
@@ -32,6 +34,15 @@ class Context(ABC):
     def inline(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call one of ndrange's own kernel-language functions."""
         return self.call(Host(function), args, kwargs)
+
+    def consume(self, iterator: Generator | Indexed) -> None:
+        """Python would find an iterator empty the second time."""
+        if iterator.serial in self._consumed or iterator.serial < self.loop_start:
+            raise CompileError(
+                "a generator, zip, map, enumerate or reversed can be consumed only once: "
+                "make it where it is used, or make a tuple of it"
+            )
+        self._consumed.add(iterator.serial)
 
     @property
     def where(self) -> Location:

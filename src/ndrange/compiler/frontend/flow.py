@@ -195,6 +195,7 @@ class Flow(Context):
                 with opener() as counter:
                     header = self._read(shapes, slots)
                     frame.env = entry | header
+                    outer, self.loop_start = self.loop_start, start
                     try:
                         body(counter)
                     except Unreachable:
@@ -203,6 +204,8 @@ class Flow(Context):
                         settled = self._retype(loop, entry, header, start)
                         if settled == shapes:
                             self._write(shapes, slots, frame.env)
+                    finally:
+                        self.loop_start = outer
                 if settled == shapes:
                     frame.env = entry | self._read(shapes, slots)
                     keep()

@@ -44,7 +44,7 @@ class Iteration(Flow):
         if items is not None:
             return items
         if count is not None and not isinstance(iterable, Generator):
-            sequence = sequences.as_indexed(self, iterable)
+            sequence = iterable = sequences.as_indexed(self, iterable)
             if sequence.length.op != "const":
                 self.check(
                     self.b.op("eq", sequence.length, count), ValueError, f"expected {count} values to unpack"
@@ -57,9 +57,7 @@ class Iteration(Flow):
     def iterate(self, iterable: Any, body: Body, loop: ast.AST | None) -> None:
         """Run `body` on each item. `loop` assigns the variables that change; None means unroll."""
         if isinstance(iterable, Generator):
-            if iterable.consumed:
-                raise CompileError("a generator can be consumed only once: make a tuple of it")
-            iterable.consumed = True
+            self.consume(iterable)
             self._generate(iterable, 0, iterable.source, body, loop)
             return
         sequence = sequences.as_indexed(self, iterable)

@@ -1,6 +1,7 @@
 """Tuples, ranges and the other things that can be indexed or looped over."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ndrange.compiler.frontend import joins, views
@@ -32,6 +33,9 @@ def _item(cx: Context, items: tuple[Any, ...], position: Node) -> Any:
 def as_indexed(cx: Context, value: Any) -> Indexed:
     if isinstance(value, View):
         value = views.rows(cx, value)
+    if isinstance(value, Indexed) and value.python_type in (zip, enumerate, reversed, map):
+        cx.consume(value)
+        return replace(value, python_type=tuple)
     if isinstance(value, Indexed):
         return value
     items = tuple(value) if isinstance(value, str) else items_of(value)

@@ -145,7 +145,6 @@ class Generator:
     node: ast.GeneratorExp | ast.ListComp
     frame: Frame
     source: Any  # the outermost iterable, which Python evaluates at once
-    consumed: bool = False
     serial: int = field(default_factory=next_serial)
 
 
