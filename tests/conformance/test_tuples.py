@@ -119,3 +119,12 @@ def test_named_tuples(device):
         out[i] = p.x * 10 + p.y + x * y
 
     check(device, body, N, blank(N, "f8"), Point(1.5, 4.0))
+
+
+def test_a_generator_inside_enumerate_or_map_runs_no_further_than_it_is_asked(device):
+    def body(i, a):
+        for k, value in enumerate(a[i, j] for j in range(3)):
+            a[i, k + 1] += value
+        return any(map(bool, (a[i, j] for j in (0, 99))))
+
+    check(device, body, 9, small_integers((9, 4)) + 1)

@@ -54,6 +54,22 @@ class Iteration(Flow):
         self.iterate(iterable, found.append, None)
         return tuple(found)
 
+    def as_sequence(self, generator: Generator) -> Any:
+        """For `zip` and its kin, which need a length. Only a plain generator has one before it runs."""
+        clause, *others = generator.node.generators
+        if others or clause.ifs or isinstance(generator.source, Generator):
+            return self.unpack(generator)
+        self.consume(generator)
+        source = sequences.as_indexed(self, generator.source)
+
+        def item(k: Node) -> Any:
+            value = unnamed(source.item(k))
+            with self.within(generator.frame):
+                self.bind(clause.target, value)
+                return self.evaluate(generator.node.elt)
+
+        return Indexed(source.length, item, tuple, unroll=True)
+
     def iterate(self, iterable: Any, body: Body, loop: ast.AST | None) -> None:
         """Run `body` on each item. `loop` assigns the variables that change; None means unroll."""
         if isinstance(iterable, Generator):

@@ -112,9 +112,8 @@ def _str(cx: Expressions, value: Any) -> Any:
 
 
 def _over_sequences(make: Handler) -> Handler:
-    """Generators have no length, so those that feed `zip` and its kin are unrolled."""
     return lambda cx, *args, **kwargs: make(
-        cx, *(cx.unpack(arg) if isinstance(arg, Generator) else arg for arg in args), **kwargs
+        cx, *(cx.as_sequence(arg) if isinstance(arg, Generator) else arg for arg in args), **kwargs
     )
 
 
