@@ -166,3 +166,11 @@ def test_any_and_all_stop_at_the_answer(device):
     x = small_integers(N)
     x[-1] = 9
     check(device, body, N, blank((4, N)), x)
+
+
+def test_a_module_whose_name_starts_like_a_refused_one(device):
+    def body(i):
+        return i
+
+    body.__module__ = "random_walk"
+    check(device, body, 3)

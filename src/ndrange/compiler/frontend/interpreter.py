@@ -52,7 +52,7 @@ class Interpreter(Statements):
             return folded
         if handler := library.handler_for(obj):
             return self._apply(handler, getattr(obj, "__name__", "this function"), [self, *args], kwargs)
-        if isinstance(obj, FunctionType) and not str(obj.__module__).startswith(("numpy.", "random")):
+        if isinstance(obj, FunctionType) and not f"{obj.__module__}.".startswith(("numpy.", "random.")):
             default = functools.partial(self._default, function)
             return self._inline(source.definition(obj), obj, function.path, None, default, args, kwargs)
         if isinstance(obj, functools.partial):
