@@ -3,6 +3,7 @@
 import enum
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -87,3 +88,48 @@ def test_a_class_with_its_own_constructor_is_not_built_wrongly():
     assert python_loop(body, 2).tolist() == [0, 2]
     with pytest.raises(nd.CompileError, match="constructor"):
         nd.kernel(body)[2]()
+
+
+def test_special_methods_replace_what_a_tuple_or_dataclass_does_by_default(device):
+    class ByWeight(NamedTuple):
+        label: float
+        weight: float
+
+        def __lt__(self, other):
+            return self.weight < other.weight
+
+    class FromOne(NamedTuple):
+        x: float
+        y: float
+
+        def __getitem__(self, k):
+            return (self.x, self.y)[k - 1]
+
+    @dataclass
+    class Span:
+        length: int
+
+        def __len__(self):
+            return self.length
+
+        def __add__(self, more):
+            return self
+
+        def __iadd__(self, more):
+            return Span(self.length + more)
+
+    def body(i):
+        span = Span(0)
+        span += i % 2
+        return ByWeight(0, i) < ByWeight(1, 4), FromOne(i, -i)[1], bool(span)
+
+    check(device, body, 9)
+
+
+def test_a_subclass_of_tuple_with_its_own_operators_is_not_taken_for_a_tuple():
+    class Vector(tuple):
+        def __add__(self, other):
+            return Vector(a + b for a, b in zip(self, other))
+
+    with pytest.raises(TypeError, match="Vector"):
+        nd.kernel(lambda i, v: (v + v)[0])[2](Vector((1.0, 2.0)))

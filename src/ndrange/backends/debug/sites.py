@@ -109,6 +109,9 @@ class Site:
 
     def in_place(self, op: str, old: Any, operand: Any) -> Any:
         if memory.as_array(old) is None:
+            method = getattr(old, f"__i{op}__", None)
+            if isinstance(method, MethodType):
+                return self.user_code(method)(operand)
             return self.binary(op, old, operand)
         self.update(op, self.target(old, ()), operand)
         return old

@@ -22,6 +22,7 @@ from ndrange.compiler.frontend.values import (
     Text,
     View,
     constant_int,
+    defines,
     describe,
     is_number,
     items_of,
@@ -95,8 +96,8 @@ class Expressions(Iteration):
             return self.b.op("ne", value.length, 0)
         if isinstance(value, View):
             raise CompileError("the truth of an array is ambiguous: use any(), all() or `is not None`")
-        if isinstance(value, Struct) and hasattr(value.cls, "__bool__"):
-            return self.truth(self.method(value, "__bool__"))
+        if isinstance(value, Struct) and defines(value.cls, "bool", "len"):
+            return self.truth(self.method(value, "__bool__" if defines(value.cls, "bool") else "__len__"))
         if isinstance(value, Host) and hasattr(type(value.obj), "__len__"):
             raise CompileError(f"the truth of {describe(value)} is not known to a kernel: pass a bool")
         return const(bool(value), BOOL)
@@ -214,7 +215,7 @@ class Expressions(Iteration):
             if plain not in value.obj:
                 raise CompileError(f"the dict has no key {plain!r}")
             return self.inputs.capture(value.obj[plain], value.path, f"[{plain!r}]", str(plain))
-        if isinstance(value, Struct) and not issubclass(value.cls, tuple):
+        if isinstance(value, Struct) and items_of(value) is None:
             return self.method(value, "__getitem__", key)
         return sequences.subscript(self, value, key)
 
@@ -236,9 +237,9 @@ class Expressions(Iteration):
     def binary(self, op: str, left: Any, right: Any) -> Any:
         if is_number(left) and is_number(right):
             return arithmetic.binary(self, op, left, right)
-        for receiver, other, name in ((left, right, f"__{op}__"), (right, left, f"__r{op}__")):
-            if isinstance(receiver, Struct) and hasattr(getattr(receiver.cls, name, None), "__code__"):
-                return self.method(receiver, name, other)
+        for receiver, other, name in ((left, right, op), (right, left, f"r{op}")):
+            if isinstance(receiver, Struct) and defines(receiver.cls, name):
+                return self.method(receiver, f"__{name}__", other)
         first, second = (x if isinstance(x, list | str) else items_of(x) for x in (left, right))
         if op == "add" and first is not None and type(first) is type(second):
             return operator.add(first, second)
@@ -309,7 +310,7 @@ class Expressions(Iteration):
         left, right = views.scalar(self, left), views.scalar(self, right)
         if is_number(left) and is_number(right):
             return arithmetic.compare(self, op, left, right)
-        if isinstance(left, Struct) and not issubclass(left.cls, tuple):
+        if isinstance(left, Struct) and (items_of(left) is None or defines(left.cls, op)):
             return self.method(left, f"__{op}__", right)
         if (
             items_of(left) is not None

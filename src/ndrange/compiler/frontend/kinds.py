@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndrange.compiler.frontend.values import WEAK_DTYPES, Axis, Buffer, Number, Struct, View
+from ndrange.compiler.frontend.values import READERS, WEAK_DTYPES, Axis, Buffer, Number, Struct, View, defines
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Node, const
 from ndrange.compiler.ir.types import BOOL, GLOBAL, I64, U8, Type, part_type
@@ -15,6 +15,7 @@ from ndrange.core.memory import DType, Geometry, dense_strides
 
 _MAX_COMPONENTS = 4
 _MIN_SIZE_FOR_COMPONENTS = 4096
+_TUPLE_OPERATORS = (*READERS, "bool", "add", "radd", "mul", "rmul", "eq", "ne", "lt", "le", "gt", "ge")
 
 # Gives the address and geometry of an array, and None for anything else.
 Locate = Callable[[Any], tuple[int, Geometry] | None]
@@ -84,7 +85,10 @@ def scalar_kind(value: Any) -> ScalarKind | None:
 def members(value: Any) -> tuple[tuple[str, ...] | None, Sequence[Any]] | None:
     """The field names, if any, and the items of a tuple, list, named tuple or dataclass."""
     if isinstance(value, tuple | list):
-        return getattr(value, "_fields", None), value
+        names = getattr(value, "_fields", None)
+        # Without names a subclass is compiled as its base, which would lose its own operators.
+        is_subclass = names is None and type(value) not in (tuple, list)
+        return None if is_subclass and defines(type(value), *_TUPLE_OPERATORS) else (names, value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         names = tuple(field.name for field in dataclasses.fields(value) if hasattr(value, field.name))
         return names, [getattr(value, name) for name in names]

@@ -8,7 +8,7 @@ from ndrange.compiler.frontend import text, views
 from ndrange.compiler.frontend.conversions import unnamed
 from ndrange.compiler.frontend.expressions import OPERATORS, Expressions
 from ndrange.compiler.frontend.flow import Target, Unreachable
-from ndrange.compiler.frontend.values import Host, Struct, View, describe, items_of
+from ndrange.compiler.frontend.values import Host, Struct, View, defines, describe, items_of
 from ndrange.core.errors import CompileError
 
 _MAX_FOLDED_RETURNS = 12
@@ -123,6 +123,8 @@ class Statements(Expressions):
                 views.update(self, old, op, operand)
             elif isinstance(old, View):
                 views.assign(self, old, self.binary(op, old, operand))
+            elif isinstance(old, Struct) and defines(old.cls, f"i{op}"):
+                self.bind(node.target, self.method(old, f"__i{op}__", operand))
             else:
                 self.bind(node.target, self.binary(op, old, operand))
             return

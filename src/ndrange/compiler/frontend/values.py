@@ -19,6 +19,7 @@ from ndrange.core.memory import DType
 BOOLEAN, INT64, UINT64, FLOAT64, COMPLEX128 = map(np.dtype, ("?", "i8", "u8", "f8", "c16"))
 WEAK_DTYPES: dict[type, DType] = {bool: BOOLEAN, int: INT64, float: FLOAT64, complex: COMPLEX128}
 WEAK_TYPES = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+READERS = ("getitem", "iter", "len", "contains")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -209,11 +210,16 @@ def constant_int(value: Any, what: str) -> int:
     return number
 
 
+def defines(cls: type, *methods: str) -> bool:
+    """Whether a class has Python code for one of these special methods, named without the underscores."""
+    return any(hasattr(getattr(cls, f"__{method}__", None), "__code__") for method in methods)
+
+
 def items_of(value: Any) -> tuple[Any, ...] | None:
     """The items of a tuple, list or named tuple."""
     if isinstance(value, tuple | list):
         return tuple(value)
-    if isinstance(value, Struct) and issubclass(value.cls, tuple):
+    if isinstance(value, Struct) and issubclass(value.cls, tuple) and not defines(value.cls, *READERS):
         return tuple(value.fields.values())
     return None
 
