@@ -3,6 +3,7 @@
 import enum
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 from unittest import mock
 
@@ -133,3 +134,31 @@ def test_a_subclass_of_tuple_with_its_own_operators_is_not_taken_for_a_tuple():
 
     with pytest.raises(TypeError, match="Vector"):
         nd.kernel(lambda i, v: (v + v)[0])[2](Vector((1.0, 2.0)))
+
+
+def test_what_is_asked_of_a_host_object_is_asked_again_at_each_launch():
+    def scaler(factor):
+        return lambda x: x * factor
+
+    @dataclass
+    class Settings:
+        steps = 1
+
+    fast, exact, double = object(), object(), scaler(2)
+    mode, finish, share = fast, double, Fraction(1)
+
+    def body(i, settings):
+        return mode is fast, finish == double, bool(share), type(settings).steps
+
+    def agrees():
+        check(nd.device("cpu"), body, 2, Settings())
+
+    agrees()
+    mode = exact
+    agrees()
+    finish = scaler(3)
+    agrees()
+    share = Fraction(0)
+    agrees()
+    Settings.steps = 2
+    agrees()

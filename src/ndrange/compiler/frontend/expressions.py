@@ -55,6 +55,11 @@ _ALTERNATIVES = {
 }
 
 
+def _is_definite(value: Any) -> bool:
+    """A class, a function or a constant such as an enum's member: no container whose contents may change."""
+    return isinstance(value, Host) and (callable(value.obj) or value.path is None)
+
+
 class Expressions(Iteration):
     inputs: Inputs
     steps = 0
@@ -98,8 +103,10 @@ class Expressions(Iteration):
             raise CompileError("the truth of an array is ambiguous: use any(), all() or `is not None`")
         if isinstance(value, Struct) and defines(value.cls, "bool", "len"):
             return self.truth(self.method(value, "__bool__" if defines(value.cls, "bool") else "__len__"))
-        if isinstance(value, Host) and hasattr(type(value.obj), "__len__"):
-            raise CompileError(f"the truth of {describe(value)} is not known to a kernel: pass a bool")
+        if isinstance(value, Host) and any(
+            hasattr(type(value.obj), name) for name in ("__bool__", "__len__")
+        ):
+            return const(self.inputs.decide(bool, value), BOOL)
         return const(bool(value), BOOL)
 
     def test(self, node: ast.expr) -> Node:
@@ -246,7 +253,7 @@ class Expressions(Iteration):
         if op == "mul" and (first is None) != (second is None):
             count = constant_int(left if first is None else right, "the count that repeats a tuple")
             return self.unpack(sequences.make_range(self, count)) and (first or second) * count  # type: ignore[operator]
-        if op == "or" and isinstance(left, Host) and isinstance(right, Host):
+        if op == "or" and _is_definite(left) and _is_definite(right):
             return Host(left.obj | right.obj)
         return arithmetic.binary(self, op, views.scalar(self, left), views.scalar(self, right))
 
@@ -296,12 +303,8 @@ class Expressions(Iteration):
     def _identical(self, left: Any, right: Any) -> Any:
         if left is None or right is None:
             return left is right
-        if (
-            isinstance(left, Host)
-            and isinstance(right, Host)
-            and not (callable(left.obj) and left.path and right.path)
-        ):
-            return left.obj is right.obj
+        if isinstance(left, Host) and isinstance(right, Host):
+            return self.inputs.decide(operator.is_, left, right)
         if isinstance(right, bool) or isinstance(left, bool):
             return python_type(left) is python_type(right) and self.compare("eq", left, right)
         raise CompileError("`is` compares only with None, True, False or a class in a kernel: use ==")
@@ -322,20 +325,11 @@ class Expressions(Iteration):
                 return python_bool(equal if op == "eq" else self.b.op("not", equal))
             low, high = (left, right) if op[0] == "l" else (right, left)
             return self.inline(builtins.tuple_less, low, high, op[1] == "e")
-        plain = [
-            x.obj if isinstance(x, Host) and (callable(x.obj) or x.path is None) else x for x in (left, right)
-        ]
-        if (
-            op in ("eq", "ne")
-            and any(x is None for x in plain)
-            and not any(isinstance(x, View) for x in plain)
-        ):
+        pair = left, right
+        if op in ("eq", "ne") and any(x is None for x in pair) and not any(isinstance(x, View) for x in pair):
             return (left is right) == (op == "eq")
-        if all(
-            isinstance(x, str | np.dtype) or (isinstance(y, Host) and x is not y)
-            for x, y in zip(plain, (left, right))
-        ):
-            return bool(getattr(operator, op)(*plain))
+        if all(isinstance(x, str | np.dtype) or _is_definite(x) for x in pair):
+            return self.inputs.decide(getattr(operator, op), left, right)
         raise CompileError(f"{describe(left)} and {describe(right)} cannot be compared in a kernel")
 
     def on_Call(self, node: ast.Call) -> Any:

@@ -103,6 +103,16 @@ class Inputs:
         if mapping.path:
             self.require(f"list({self._variables[mapping.path]}) == {self.name_of(list(mapping.obj))}")
 
+    def decide(self, question: Callable[..., Any], *values: Any) -> bool:
+        """Ask about host objects, now and at each launch, since their guards may fix only a type."""
+        objects = [value.obj if isinstance(value, Host) else value for value in values]
+        paths = [value.path if isinstance(value, Host) else None for value in values]
+        answer = bool(question(*objects))
+        if any(paths):
+            names = [self._variables.get(p, p) if p else self.name_of(obj) for p, obj in zip(paths, objects)]
+            self.require(f"bool({self.name_of(question)}({', '.join(names)})) is {answer}")
+        return answer
+
     def name_of(self, obj: Any) -> str:
         name = f"c{len(self.constants)}"
         self.constants[name] = obj
@@ -231,7 +241,9 @@ class Inputs:
             self.require(f"{variable}.__code__ is {self.name_of(obj.__code__)}")
             return lambda: Host(obj, path)
         has_state = isinstance(obj, MethodType | functools.partial) or not callable(obj)
-        if isinstance(obj, ModuleType) or not (has_state or isinstance(type(obj).__call__, FunctionType)):
+        if isinstance(obj, ModuleType | type) or not (
+            has_state or isinstance(type(obj).__call__, FunctionType)
+        ):
             self.require(f"{variable} is {self.name_of(obj)}")
             module = obj.__name__ if isinstance(obj, ModuleType) else getattr(obj, "__module__", None)
             fixed = (module or "builtins").partition(".")[0] in _FIXED_MODULES
@@ -269,11 +281,15 @@ class Inputs:
         """An array that the launch allocates, in the shape of its space."""
         return replace(self._leaf(f"results[{position}]", "the result", kind)(), checked=False)
 
+    def known_class(self, cls: type) -> Host:
+        """The class of a value. It is fixed, but its attributes may change."""
+        if cls.__module__.partition(".")[0] in _FIXED_MODULES:
+            return Host(cls)
+        return Host(cls, self._variables.setdefault(f"class{id(cls)}", self.name_of(cls)))
+
     def of_class(self, cls: type, attribute: str) -> Any:
         """A method, property or constant that a class supplies."""
-        fixed = cls.__module__.partition(".")[0] == "ndrange"
-        base = None if fixed else self._variables.setdefault(f"class{id(cls)}", self.name_of(cls))
-        return self.capture(getattr(cls, attribute), base, f".{attribute}", attribute)
+        return self.capture(getattr(cls, attribute), self.known_class(cls).path, f".{attribute}", attribute)
 
     def outer_name(self, frame: Frame, name: str) -> Any:
         """A closure variable, a global or a built-in."""

@@ -170,7 +170,7 @@ HANDLERS: dict[Any, Handler] = {
     reversed: sequences.make_reversed,
     slice: lambda cx, *bounds: slice(*bounds),
     isinstance: _isinstance,
-    type: lambda cx, value: Host(python_type(value)),
+    type: lambda cx, value: cx.inputs.known_class(python_type(value)),
     print: lambda cx, *values, **options: text.emit_print(
         cx, *(views.scalar(cx, v) for v in values), **options
     ),
