@@ -162,3 +162,16 @@ def test_what_is_asked_of_a_host_object_is_asked_again_at_each_launch():
     agrees()
     Settings.steps = 2
     agrees()
+
+
+def test_an_attribute_that_is_no_field_does_not_silently_take_the_value_in_the_class():
+    @dataclass
+    class Settings:
+        size: int
+        scale = 1.0
+
+    settings, launch = Settings(3), nd.kernel(lambda i, s: s.scale * s.size)[1]
+    assert launch(settings) == 3
+    settings.scale = 2.0
+    with pytest.raises(nd.CompileError, match="no field"):
+        launch(settings)

@@ -79,6 +79,8 @@ def _of_class(cx: Context, inputs: Inputs, receiver: Struct, cls: type, name: st
     if isinstance(declared, property | functools.cached_property):
         getter = attribute(cx, inputs, member, "fget" if isinstance(declared, property) else "func")
         return cx.call(getter, [receiver], {})
+    if not name.startswith("__"):  # Python looks for special methods in the class alone
+        inputs.require_inherited(cls, name)
     return Method(member, receiver) if isinstance(declared, FunctionType) else member
 
 

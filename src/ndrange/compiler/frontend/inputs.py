@@ -89,7 +89,9 @@ class Inputs:
         self.generalised = False  # something was left to run time that could have been a constant
         self._variables: dict[str, str] = {}
         self._paths: dict[str, str] = {}
+        self._absent: set[str] = set()
         self._captured: dict[str, Callable[[], Any]] = {}
+        self._instances: dict[type, dict[str, set[str]]] = {}  # by variable, the attributes of each
 
     def release(self) -> None:
         """Drop the arguments now. The interpreter's cycles would keep them until the next collection."""
@@ -199,6 +201,8 @@ class Inputs:
             steps, cls = [f"[{k}]" for k in range(len(items))], list if isinstance(obj, list) else tuple
         else:
             steps = [f".{member}" for member in names]
+            if hasattr(obj, "__dict__"):
+                self._instances.setdefault(type(obj), {})[variable] = set(vars(obj))
 
         def make_members() -> Any:
             values = [self._member(item, path, step, name, argument) for item, step in zip(items, steps)]
@@ -291,6 +295,19 @@ class Inputs:
         """A method, property or constant that a class supplies."""
         return self.capture(getattr(cls, attribute), self.known_class(cls).path, f".{attribute}", attribute)
 
+    def require_inherited(self, cls: type, attribute: str) -> None:
+        """Only fields travel, so no instance may hide its class's attribute with one of its own."""
+        for variable, own in self._instances.get(cls, {}).items():
+            if attribute in own:
+                raise CompileError(f"'{attribute}' is set on a {cls.__name__}, but is no field: annotate it")
+            self._require_absent(attribute, f"{variable}.__dict__")
+
+    def _require_absent(self, name: str, mapping: str) -> None:
+        condition = f"{name!r} not in {mapping}"
+        if condition not in self._absent:
+            self._absent.add(condition)
+            self.require(condition)
+
     def outer_name(self, frame: Frame, name: str) -> Any:
         """A closure variable, a global or a built-in."""
         function, path = frame.function, frame.path
@@ -307,7 +324,6 @@ class Inputs:
             return self.capture(function.__globals__[name], path, f".__globals__[{name!r}]", name)
         if not hasattr(builtins, name):
             raise CompileError(f"name '{name}' is not defined")
-        if path is not None and f"{path} {name}" not in self._variables:
-            self._variables[f"{path} {name}"] = name
-            self.require(f"{name!r} not in {self._variables.get(path, path)}.__globals__")
+        if path is not None:
+            self._require_absent(name, f"{self._variables.get(path, path)}.__globals__")
         return self._fixed(getattr(builtins, name))
