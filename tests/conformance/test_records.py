@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ndrange as nd
 from tests.helpers import View, blank, check, small_integers
 
 N = 21
@@ -70,3 +71,15 @@ def test_shared_updates_of_a_field(device):
         totals[i % 3]["kind"] += 1
 
     check(device, body, 600, records(ALIGNED, 3))
+
+
+def test_only_a_tuple_stands_for_one_record(device):
+    def body(i, pairs):
+        short = nd.private_array(2)
+        short[1] = i
+        pairs[i, 0] = i, 2
+        pairs[i, 1] = [i, 2]
+        pairs[i, 2] = [(i, 2), (3, 4)]
+        pairs[i, 3] = short
+
+    check(device, body, 9, np.zeros((9, 4, 2), [("a", "f8"), ("b", "f8")]))

@@ -228,14 +228,11 @@ def _may_overlap(target: View, source: Any) -> bool:
 
 def assign(cx: Context, target: View, value: Any) -> None:
     """`target[...] = value`."""
-    value = _read_if_short(cx, scalar(cx, value))
-    items = items_of(value)
+    value, names = scalar(cx, value), target.dtype.names
     if target.axes:
-        _assign_rows(cx, target, value, items)
-    elif target.dtype.names is not None:
-        names = target.dtype.names
-        if isinstance(value, View) and value.record:
-            items = rows(cx, value)
+        _assign_rows(cx, target, value if names else _read_if_short(cx, value))
+    elif names is not None:
+        items = rows(cx, value) if isinstance(value, View) and value.record else items_of(value)
         if items is not None and len(items) != len(names):
             raise CompileError(f"a record of {len(names)} fields cannot take {len(items)} values")
         for name, item in zip(names, [value] * len(names) if items is None else items):
@@ -246,14 +243,14 @@ def assign(cx: Context, target: View, value: Any) -> None:
             cx.b.emit("store", VOID, (address, cx.b.cast(node, U8) if node.type is BOOL else node), access)
 
 
-def _assign_rows(cx: Context, target: View, value: Any, items: tuple[Any, ...] | None) -> None:
+def _assign_rows(cx: Context, target: View, value: Any) -> None:
     def depth(source: Any) -> int:
         inner = items_of(source)
-        if inner is None:
+        if inner is None or (target.dtype.names and not isinstance(source, list)):  # a tuple is one record
             return len(source.axes) if isinstance(source, View) else int(isinstance(source, Indexed))
         return 1 + (depth(inner[0]) if inner else 0)
 
-    axes = depth(value) - (items is not None and target.dtype.names is not None)
+    axes = depth(value)
     if axes > len(target.axes):
         raise CompileError(f"{describe(value)} does not fit in {describe(target)}")
     if axes < len(target.axes):
