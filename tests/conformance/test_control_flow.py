@@ -1,6 +1,7 @@
 """Branches and loops, over enough items that neighbours in one vector take different paths."""
 
 import numpy as np
+import pytest
 
 from tests.helpers import blank, check, small_integers
 
@@ -234,3 +235,16 @@ def test_a_loop_carries_values_through_memory(device):
             rows[i, j] = rows[i, j] + rows[i, j - 1]
 
     check(device, running_sum, N, small_integers((N, 19), "f4"))
+
+
+@pytest.mark.parametrize("missing", [-1, 2**40])
+def test_a_sentinel_survives_a_search_among_uint32(device, missing):
+    def body(i, keys):
+        found = missing
+        for key in keys:
+            if key >= 2 * i:
+                found = key
+                break
+        return int(found)
+
+    check(device, body, 9, small_integers(20, "uint32"))

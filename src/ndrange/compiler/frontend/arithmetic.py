@@ -172,7 +172,7 @@ def unary(cx: Context, op: str, value: Any) -> Any:
             return b.op("math", part, attr="fabs")
         return b.select(b.op("lt", part, 0), b.op("neg", part), part)
 
-    return replace(x, parts=tuple(b.cast(apply(widened(cx, part)), part.type) for part in x.parts))
+    return replace(x, outlier=0, parts=tuple(b.cast(apply(widened(cx, part)), part.type) for part in x.parts))
 
 
 def compare(cx: Context, op: str, left: Any, right: Any) -> Any:

@@ -46,6 +46,7 @@ class Fixed:
 class NumberShape:
     dtype: DType
     weak: bool
+    outlier: int = 0
 
 
 @dataclass(frozen=True)
@@ -155,16 +156,19 @@ def _number_shape(numbers: list[Number]) -> Any:
     # A constant beyond int64 can only be a uint64, such as the seed of a hash.
     numbers = [Number(UINT64, n.parts) if n.dtype == UINT64 else n for n in numbers]
     joined = functools.reduce(join, sorted(numbers, key=lambda n: n.weak))
-    dtype = joined.dtype
+    dtype, outlier = joined.dtype, 0
     if dtype.kind in "iu":
         low, high = part_type(dtype).bounds
-        if any(known(n) is not None and not low <= known(n) <= high for n in numbers):
+        constants = [known(n) or n.outlier for n in numbers]
+        if joined.weak:  # so that a sentinel such as -1 survives a later join too
+            outlier = -1 if min(constants) < 0 else 2**32 if max(constants) >= 2**32 else 0
+        if not all(low <= constant <= high for constant in constants):
             if dtype == UINT64:
                 return Fixed(Unusable("is negative on one path and uint64 on another: cast one of them"))
             dtype = INT64
     elif all(n.kind in "biu" for n in numbers) and dtype.kind == "f":
         return Fixed(Unusable("is signed on one path and uint64 on another: cast one of them"))
-    return NumberShape(dtype, joined.weak)
+    return NumberShape(dtype, joined.weak, outlier)
 
 
 def _view_shape(views: Sequence[View]) -> Any:
@@ -246,7 +250,8 @@ def flatten(cx: Context, value: Any, shape: Any) -> list[Node]:
 def rebuild(shape: Any, nodes: Iterator[Node]) -> Any:
     """The inverse of `flatten`."""
     if isinstance(shape, NumberShape):
-        return Number(shape.dtype, tuple([next(nodes) for _ in leaf_types(shape)]), shape.weak)
+        parts = tuple([next(nodes) for _ in leaf_types(shape)])
+        return Number(shape.dtype, parts, shape.weak, outlier=shape.outlier)
     if isinstance(shape, Aggregate):
         items = [rebuild(item, nodes) for item in shape.items]
         return shape.cls(items) if shape.names is None else Struct(shape.cls, dict(zip(shape.names, items)))

@@ -30,6 +30,7 @@ class Number:
     parts: tuple[Node, ...]
     weak: bool = False  # a Python scalar, not a NumPy one
     literal: bool = False  # a constant of the program, which widens nothing
+    outlier: int = 0  # -1 or 2**32 if some path gave this Python int a constant beyond uint32 on that side
 
     @property
     def node(self) -> Node:
