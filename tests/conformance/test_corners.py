@@ -175,3 +175,11 @@ def test_an_attribute_that_is_no_field_does_not_silently_take_the_value_in_the_c
     settings.scale = 2.0
     with pytest.raises(nd.CompileError, match="no field"):
         launch(settings)
+
+
+def test_a_function_of_a_global_keeps_its_type_once_the_global_keeps_changing(device):
+    def body(i, u8):
+        return u8[i] + max(level, 1), u8[i] + int(level / 2), u8[i] + divmod(level, 2)[0]
+
+    for level in range(120, 127):  # noqa: B007
+        check(device, body, 3, np.full(3, 200, np.uint8))

@@ -51,7 +51,8 @@ class Interpreter(Statements):
         if folded is not None:
             return folded
         if handler := library.handler_for(obj):
-            return self._apply(handler, getattr(obj, "__name__", "this function"), [self, *args], kwargs)
+            result = self._apply(handler, getattr(obj, "__name__", "this function"), [self, *args], kwargs)
+            return result if kwargs else library.as_if_folded(obj, args, result)
         if isinstance(obj, FunctionType) and not f"{obj.__module__}.".startswith(("numpy.", "random.")):
             default = functools.partial(self._default, function)
             return self._inline(source.definition(obj), obj, function.path, None, default, args, kwargs)

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -48,12 +48,29 @@ _PURE_BUILTINS = (int, float, complex, bool, abs, min, max, round, divmod, pow, 
 _NEW_ARRAYS = ("zeros", "empty", "ones", "full", "array", "zeros_like", "empty_like", "arange", "asarray")
 
 
-def fold(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    """The result of a pure Python function on constants, or None."""
-    is_pure = getattr(function, "__module__", None) in _PURE_MODULES or any(
+def _is_pure(function: Any) -> bool:
+    return getattr(function, "__module__", None) in _PURE_MODULES or any(
         function is f for f in _PURE_BUILTINS
     )
-    if is_pure and not kwargs and all(type(arg) in WEAK_DTYPES or type(arg) is str for arg in args):
+
+
+def as_if_folded(function: Any, args: Sequence[Any], result: Any) -> Any:
+    """A pure function of constants gives a constant, also once a global that changes is left to run time."""
+    if isinstance(result, tuple) and _is_pure(function):
+        return tuple(as_if_folded(function, args, item) for item in result)
+    is_constant = all(type(arg) in WEAK_DTYPES or (isinstance(arg, Number) and arg.literal) for arg in args)
+    if is_constant and _is_pure(function) and isinstance(result, Number):
+        return dataclasses.replace(result, literal=result.weak)
+    return result
+
+
+def fold(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """The result of a pure Python function on constants, or None."""
+    if (
+        _is_pure(function)
+        and not kwargs
+        and all(type(arg) in WEAK_DTYPES or type(arg) is str for arg in args)
+    ):
         grows = function in (pow, math.factorial, math.comb, math.perm)
         if not (grows and any(isinstance(arg, int) and abs(arg) > 4096 for arg in args)):
             with contextlib.suppress(ArithmeticError, ValueError, TypeError):
