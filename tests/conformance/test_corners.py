@@ -3,6 +3,8 @@
 import enum
 import math
 from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -87,3 +89,97 @@ def test_a_class_with_its_own_constructor_is_not_built_wrongly():
     assert python_loop(body, 2).tolist() == [0, 2]
     with pytest.raises(nd.CompileError, match="constructor"):
         nd.kernel(body)[2]()
+
+
+def test_special_methods_replace_what_a_tuple_or_dataclass_does_by_default(device):
+    class ByWeight(NamedTuple):
+        label: float
+        weight: float
+
+        def __lt__(self, other):
+            return self.weight < other.weight
+
+    class FromOne(NamedTuple):
+        x: float
+        y: float
+
+        def __getitem__(self, k):
+            return (self.x, self.y)[k - 1]
+
+    @dataclass
+    class Span:
+        length: int
+
+        def __len__(self):
+            return self.length
+
+        def __add__(self, more):
+            return self
+
+        def __iadd__(self, more):
+            return Span(self.length + more)
+
+    def body(i):
+        span = Span(0)
+        span += i % 2
+        return ByWeight(0, i) < ByWeight(1, 4), FromOne(i, -i)[1], bool(span)
+
+    check(device, body, 9)
+
+
+def test_a_subclass_of_tuple_with_its_own_operators_is_not_taken_for_a_tuple():
+    class Vector(tuple):
+        def __add__(self, other):
+            return Vector(a + b for a, b in zip(self, other))
+
+    with pytest.raises(TypeError, match="Vector"):
+        nd.kernel(lambda i, v: (v + v)[0])[2](Vector((1.0, 2.0)))
+
+
+def test_what_is_asked_of_a_host_object_is_asked_again_at_each_launch():
+    def scaler(factor):
+        return lambda x: x * factor
+
+    @dataclass
+    class Settings:
+        steps = 1
+
+    fast, exact, double = object(), object(), scaler(2)
+    mode, finish, share = fast, double, Fraction(1)
+
+    def body(i, settings):
+        return mode is fast, finish == double, bool(share), type(settings).steps
+
+    def agrees():
+        check(nd.device("cpu"), body, 2, Settings())
+
+    agrees()
+    mode = exact
+    agrees()
+    finish = scaler(3)
+    agrees()
+    share = Fraction(0)
+    agrees()
+    Settings.steps = 2
+    agrees()
+
+
+def test_an_attribute_that_is_no_field_does_not_silently_take_the_value_in_the_class():
+    @dataclass
+    class Settings:
+        size: int
+        scale = 1.0
+
+    settings, launch = Settings(3), nd.kernel(lambda i, s: s.scale * s.size)[1]
+    assert launch(settings) == 3
+    settings.scale = 2.0
+    with pytest.raises(nd.CompileError, match="no field"):
+        launch(settings)
+
+
+def test_a_function_of_a_global_keeps_its_type_once_the_global_keeps_changing(device):
+    def body(i, u8):
+        return u8[i] + max(level, 1), u8[i] + int(level / 2), u8[i] + divmod(level, 2)[0]
+
+    for level in range(120, 127):  # noqa: B007
+        check(device, body, 3, np.full(3, 200, np.uint8))

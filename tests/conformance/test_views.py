@@ -221,3 +221,51 @@ def test_arguments_may_overlap(device):
 def test_interleaved_views_do_not_disturb_each_other(device):
     parent = numbered(262, dtype="i2")
     check(device, copy_1d, 131, View(parent, np.s_[::2]), View(parent, np.s_[1::2]))
+
+
+def test_a_view_outlives_the_branch_or_loop_that_made_it(device):
+    def body(i, a):
+        if i > 1:
+            scattered = a[i * 7 % 40]
+        j = 0
+        while True:
+            row = a[j]
+            if j >= i:
+                break
+            j += 1
+        return row[1] + (scattered[2] if i > 2 else 0)
+
+    check(device, body, 40, small_integers((40, 6)))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 2, 1, 0), (0, 2, 3, 1)])
+def test_a_block_shifted_diagonally_onto_itself_in_any_layout(device, order):
+    def body(i, a, b):
+        a[i, :-1, 1:, 2:] = a[i, 1:, :-1, :-2]
+        b[i, 1:, 1:, :-1] += b[i, :-1, :-1, 1:]
+
+    a, b = (View(small_integers((6,) * 4, seed=k), lambda x: x.transpose(order)) for k in range(2))
+    check(device, body, 6, a, b)
+
+
+def test_an_update_of_a_view_reads_a_0d_operand_once(device):
+    def body(i, a):
+        a[i] += a[i, 0, 0, ...]
+        a[i] /= a[i, 1, 0, ...]
+        a[i, 0, :2] -= a[i, 0, 1, ...], a[i, 0, 0, ...]
+
+    check(device, body, 9, small_integers((9, 2, 3)) + 1)
+
+
+@pytest.mark.parametrize("cut", [lambda a: a, lambda a: a.T], ids=["C", "Fortran"])
+def test_a_row_is_broadcast_over_its_own_array_unless_that_changes_it(device, cut):
+    def whole(i, a):
+        a[i] = a[i, 3]
+
+    def shifted(i, a):
+        a[i, :, 1:] = a[i, 0, :-1]
+
+    a = View(small_integers((12, 12, 12)), cut)
+    check(device, whole, 12, a)
+    with pytest.raises(ValueError, match="overlaps"):
+        run(device, shifted, 12, a)

@@ -22,6 +22,7 @@ from ndrange.compiler.frontend.values import (
     Text,
     View,
     constant_int,
+    defines,
     describe,
     is_number,
     items_of,
@@ -52,6 +53,11 @@ _ALTERNATIVES = {
     **dict.fromkeys(("Import", "ImportFrom", "ClassDef"), "move it out of the function"),
     "Match": "use `if` and `elif`",
 }
+
+
+def _is_definite(value: Any) -> bool:
+    """A class, a function or a constant such as an enum's member: no container whose contents may change."""
+    return isinstance(value, Host) and (callable(value.obj) or value.path is None)
 
 
 class Expressions(Iteration):
@@ -95,10 +101,12 @@ class Expressions(Iteration):
             return self.b.op("ne", value.length, 0)
         if isinstance(value, View):
             raise CompileError("the truth of an array is ambiguous: use any(), all() or `is not None`")
-        if isinstance(value, Struct) and hasattr(value.cls, "__bool__"):
-            return self.truth(self.method(value, "__bool__"))
-        if isinstance(value, Host) and hasattr(type(value.obj), "__len__"):
-            raise CompileError(f"the truth of {describe(value)} is not known to a kernel: pass a bool")
+        if isinstance(value, Struct) and defines(value.cls, "bool", "len"):
+            return self.truth(self.method(value, "__bool__" if defines(value.cls, "bool") else "__len__"))
+        if isinstance(value, Host) and any(
+            hasattr(type(value.obj), name) for name in ("__bool__", "__len__")
+        ):
+            return const(self.inputs.decide(bool, value), BOOL)
         return const(bool(value), BOOL)
 
     def test(self, node: ast.expr) -> Node:
@@ -214,7 +222,7 @@ class Expressions(Iteration):
             if plain not in value.obj:
                 raise CompileError(f"the dict has no key {plain!r}")
             return self.inputs.capture(value.obj[plain], value.path, f"[{plain!r}]", str(plain))
-        if isinstance(value, Struct) and not issubclass(value.cls, tuple):
+        if isinstance(value, Struct) and items_of(value) is None:
             return self.method(value, "__getitem__", key)
         return sequences.subscript(self, value, key)
 
@@ -236,16 +244,16 @@ class Expressions(Iteration):
     def binary(self, op: str, left: Any, right: Any) -> Any:
         if is_number(left) and is_number(right):
             return arithmetic.binary(self, op, left, right)
-        for receiver, other, name in ((left, right, f"__{op}__"), (right, left, f"__r{op}__")):
-            if isinstance(receiver, Struct) and hasattr(getattr(receiver.cls, name, None), "__code__"):
-                return self.method(receiver, name, other)
+        for receiver, other, name in ((left, right, op), (right, left, f"r{op}")):
+            if isinstance(receiver, Struct) and defines(receiver.cls, name):
+                return self.method(receiver, f"__{name}__", other)
         first, second = (x if isinstance(x, list | str) else items_of(x) for x in (left, right))
         if op == "add" and first is not None and type(first) is type(second):
             return operator.add(first, second)
         if op == "mul" and (first is None) != (second is None):
             count = constant_int(left if first is None else right, "the count that repeats a tuple")
             return self.unpack(sequences.make_range(self, count)) and (first or second) * count  # type: ignore[operator]
-        if op == "or" and isinstance(left, Host) and isinstance(right, Host):
+        if op == "or" and _is_definite(left) and _is_definite(right):
             return Host(left.obj | right.obj)
         return arithmetic.binary(self, op, views.scalar(self, left), views.scalar(self, right))
 
@@ -295,12 +303,8 @@ class Expressions(Iteration):
     def _identical(self, left: Any, right: Any) -> Any:
         if left is None or right is None:
             return left is right
-        if (
-            isinstance(left, Host)
-            and isinstance(right, Host)
-            and not (callable(left.obj) and left.path and right.path)
-        ):
-            return left.obj is right.obj
+        if isinstance(left, Host) and isinstance(right, Host):
+            return self.inputs.decide(operator.is_, left, right)
         if isinstance(right, bool) or isinstance(left, bool):
             return python_type(left) is python_type(right) and self.compare("eq", left, right)
         raise CompileError("`is` compares only with None, True, False or a class in a kernel: use ==")
@@ -309,7 +313,7 @@ class Expressions(Iteration):
         left, right = views.scalar(self, left), views.scalar(self, right)
         if is_number(left) and is_number(right):
             return arithmetic.compare(self, op, left, right)
-        if isinstance(left, Struct) and not issubclass(left.cls, tuple):
+        if isinstance(left, Struct) and (items_of(left) is None or defines(left.cls, op)):
             return self.method(left, f"__{op}__", right)
         if (
             items_of(left) is not None
@@ -321,20 +325,11 @@ class Expressions(Iteration):
                 return python_bool(equal if op == "eq" else self.b.op("not", equal))
             low, high = (left, right) if op[0] == "l" else (right, left)
             return self.inline(builtins.tuple_less, low, high, op[1] == "e")
-        plain = [
-            x.obj if isinstance(x, Host) and (callable(x.obj) or x.path is None) else x for x in (left, right)
-        ]
-        if (
-            op in ("eq", "ne")
-            and any(x is None for x in plain)
-            and not any(isinstance(x, View) for x in plain)
-        ):
+        pair = left, right
+        if op in ("eq", "ne") and any(x is None for x in pair) and not any(isinstance(x, View) for x in pair):
             return (left is right) == (op == "eq")
-        if all(
-            isinstance(x, str | np.dtype) or (isinstance(y, Host) and x is not y)
-            for x, y in zip(plain, (left, right))
-        ):
-            return bool(getattr(operator, op)(*plain))
+        if all(isinstance(x, str | np.dtype) or _is_definite(x) for x in pair):
+            return self.inputs.decide(getattr(operator, op), left, right)
         raise CompileError(f"{describe(left)} and {describe(right)} cannot be compared in a kernel")
 
     def on_Call(self, node: ast.Call) -> Any:

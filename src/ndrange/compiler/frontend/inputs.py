@@ -89,7 +89,9 @@ class Inputs:
         self.generalised = False  # something was left to run time that could have been a constant
         self._variables: dict[str, str] = {}
         self._paths: dict[str, str] = {}
+        self._absent: set[str] = set()
         self._captured: dict[str, Callable[[], Any]] = {}
+        self._instances: dict[type, dict[str, set[str]]] = {}  # by variable, the attributes of each
 
     def release(self) -> None:
         """Drop the arguments now. The interpreter's cycles would keep them until the next collection."""
@@ -102,6 +104,16 @@ class Inputs:
     def require_keys(self, mapping: Host) -> None:
         if mapping.path:
             self.require(f"list({self._variables[mapping.path]}) == {self.name_of(list(mapping.obj))}")
+
+    def decide(self, question: Callable[..., Any], *values: Any) -> bool:
+        """Ask about host objects, now and at each launch, since their guards may fix only a type."""
+        objects = [value.obj if isinstance(value, Host) else value for value in values]
+        paths = [value.path if isinstance(value, Host) else None for value in values]
+        answer = bool(question(*objects))
+        if any(paths):
+            names = [self._variables.get(p, p) if p else self.name_of(obj) for p, obj in zip(paths, objects)]
+            self.require(f"bool({self.name_of(question)}({', '.join(names)})) is {answer}")
+        return answer
 
     def name_of(self, obj: Any) -> str:
         name = f"c{len(self.constants)}"
@@ -189,6 +201,8 @@ class Inputs:
             steps, cls = [f"[{k}]" for k in range(len(items))], list if isinstance(obj, list) else tuple
         else:
             steps = [f".{member}" for member in names]
+            if hasattr(obj, "__dict__"):
+                self._instances.setdefault(type(obj), {})[variable] = set(vars(obj))
 
         def make_members() -> Any:
             values = [self._member(item, path, step, name, argument) for item, step in zip(items, steps)]
@@ -231,7 +245,9 @@ class Inputs:
             self.require(f"{variable}.__code__ is {self.name_of(obj.__code__)}")
             return lambda: Host(obj, path)
         has_state = isinstance(obj, MethodType | functools.partial) or not callable(obj)
-        if isinstance(obj, ModuleType) or not (has_state or isinstance(type(obj).__call__, FunctionType)):
+        if isinstance(obj, ModuleType | type) or not (
+            has_state or isinstance(type(obj).__call__, FunctionType)
+        ):
             self.require(f"{variable} is {self.name_of(obj)}")
             module = obj.__name__ if isinstance(obj, ModuleType) else getattr(obj, "__module__", None)
             fixed = (module or "builtins").partition(".")[0] in _FIXED_MODULES
@@ -269,11 +285,28 @@ class Inputs:
         """An array that the launch allocates, in the shape of its space."""
         return replace(self._leaf(f"results[{position}]", "the result", kind)(), checked=False)
 
+    def known_class(self, cls: type) -> Host:
+        """The class of a value. It is fixed, but its attributes may change."""
+        if cls.__module__.partition(".")[0] in _FIXED_MODULES:
+            return Host(cls)
+        return Host(cls, self._variables.setdefault(f"class{id(cls)}", self.name_of(cls)))
+
     def of_class(self, cls: type, attribute: str) -> Any:
         """A method, property or constant that a class supplies."""
-        fixed = cls.__module__.partition(".")[0] == "ndrange"
-        base = None if fixed else self._variables.setdefault(f"class{id(cls)}", self.name_of(cls))
-        return self.capture(getattr(cls, attribute), base, f".{attribute}", attribute)
+        return self.capture(getattr(cls, attribute), self.known_class(cls).path, f".{attribute}", attribute)
+
+    def require_inherited(self, cls: type, attribute: str) -> None:
+        """Only fields travel, so no instance may hide its class's attribute with one of its own."""
+        for variable, own in self._instances.get(cls, {}).items():
+            if attribute in own:
+                raise CompileError(f"'{attribute}' is set on a {cls.__name__}, but is no field: annotate it")
+            self._require_absent(attribute, f"{variable}.__dict__")
+
+    def _require_absent(self, name: str, mapping: str) -> None:
+        condition = f"{name!r} not in {mapping}"
+        if condition not in self._absent:
+            self._absent.add(condition)
+            self.require(condition)
 
     def outer_name(self, frame: Frame, name: str) -> Any:
         """A closure variable, a global or a built-in."""
@@ -291,7 +324,6 @@ class Inputs:
             return self.capture(function.__globals__[name], path, f".__globals__[{name!r}]", name)
         if not hasattr(builtins, name):
             raise CompileError(f"name '{name}' is not defined")
-        if path is not None and f"{path} {name}" not in self._variables:
-            self._variables[f"{path} {name}"] = name
-            self.require(f"{name!r} not in {self._variables.get(path, path)}.__globals__")
+        if path is not None:
+            self._require_absent(name, f"{self._variables.get(path, path)}.__globals__")
         return self._fixed(getattr(builtins, name))

@@ -44,7 +44,7 @@ class Iteration(Flow):
         if items is not None:
             return items
         if count is not None and not isinstance(iterable, Generator):
-            sequence = sequences.as_indexed(self, iterable)
+            sequence = iterable = sequences.as_indexed(self, iterable)
             if sequence.length.op != "const":
                 self.check(
                     self.b.op("eq", sequence.length, count), ValueError, f"expected {count} values to unpack"
@@ -54,12 +54,26 @@ class Iteration(Flow):
         self.iterate(iterable, found.append, None)
         return tuple(found)
 
+    def as_sequence(self, generator: Generator) -> Any:
+        """For `zip` and its kin, which need a length. Only a plain generator has one before it runs."""
+        clause, *others = generator.node.generators
+        if others or clause.ifs or isinstance(generator.source, Generator):
+            return self.unpack(generator)
+        self.consume(generator)
+        source = sequences.as_indexed(self, generator.source)
+
+        def item(k: Node) -> Any:
+            value = unnamed(source.item(k))
+            with self.within(generator.frame):
+                self.bind(clause.target, value)
+                return self.evaluate(generator.node.elt)
+
+        return Indexed(source.length, item, tuple, unroll=True)
+
     def iterate(self, iterable: Any, body: Body, loop: ast.AST | None) -> None:
         """Run `body` on each item. `loop` assigns the variables that change; None means unroll."""
         if isinstance(iterable, Generator):
-            if iterable.consumed:
-                raise CompileError("a generator can be consumed only once: make a tuple of it")
-            iterable.consumed = True
+            self.consume(iterable)
             self._generate(iterable, 0, iterable.source, body, loop)
             return
         sequence = sequences.as_indexed(self, iterable)

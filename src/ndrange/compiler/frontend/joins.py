@@ -23,7 +23,7 @@ from ndrange.compiler.frontend.values import (
     is_number,
     known,
 )
-from ndrange.compiler.ir.nodes import Node, const
+from ndrange.compiler.ir.nodes import FLOATING, Node, const
 from ndrange.compiler.ir.types import BOOL, GLOBAL, I64, Type, part_type
 from ndrange.core.memory import DType
 
@@ -46,6 +46,7 @@ class Fixed:
 class NumberShape:
     dtype: DType
     weak: bool
+    outlier: int = 0
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,17 @@ def _predates(value: Any, start: int) -> bool:
     """Whether a value's IR is visible outside the construct that began at serial `start`."""
     if isinstance(value, Method):
         return _predates(value.receiver, start)
+    if isinstance(value, tuple | list | Struct):
+        return all(_predates(item, start) for item in _parts(value)[2])
+    if isinstance(value, Node):
+        return value.serial < start or value.op in FLOATING
     if isinstance(value, Number):
-        return all(part.serial < start or part.op in ("const", "param") for part in value.parts)
+        return _predates(value.parts, start)
+    if isinstance(value, View):
+        axes = [(axis.extent, axis.stride, axis.start, axis.step, axis.origin) for axis in value.axes]
+        return _predates((value.pointer, value.fixed, axes), start)
     if isinstance(value, slice):
-        return all(_predates(bound, start) for bound in (value.start, value.stop, value.step))
+        return _predates((value.start, value.stop, value.step), start)
     return getattr(value, "serial", -1) < start and not isinstance(value, MaybeBound)
 
 
@@ -148,16 +156,19 @@ def _number_shape(numbers: list[Number]) -> Any:
     # A constant beyond int64 can only be a uint64, such as the seed of a hash.
     numbers = [Number(UINT64, n.parts) if n.dtype == UINT64 else n for n in numbers]
     joined = functools.reduce(join, sorted(numbers, key=lambda n: n.weak))
-    dtype = joined.dtype
+    dtype, outlier = joined.dtype, 0
     if dtype.kind in "iu":
         low, high = part_type(dtype).bounds
-        if any(known(n) is not None and not low <= known(n) <= high for n in numbers):
+        constants = [known(n) or n.outlier for n in numbers]
+        if joined.weak:  # so that a sentinel such as -1 survives a later join too
+            outlier = -1 if min(constants) < 0 else 2**32 if max(constants) >= 2**32 else 0
+        if not all(low <= constant <= high for constant in constants):
             if dtype == UINT64:
                 return Fixed(Unusable("is negative on one path and uint64 on another: cast one of them"))
             dtype = INT64
     elif all(n.kind in "biu" for n in numbers) and dtype.kind == "f":
         return Fixed(Unusable("is signed on one path and uint64 on another: cast one of them"))
-    return NumberShape(dtype, joined.weak)
+    return NumberShape(dtype, joined.weak, outlier)
 
 
 def _view_shape(views: Sequence[View]) -> Any:
@@ -239,7 +250,8 @@ def flatten(cx: Context, value: Any, shape: Any) -> list[Node]:
 def rebuild(shape: Any, nodes: Iterator[Node]) -> Any:
     """The inverse of `flatten`."""
     if isinstance(shape, NumberShape):
-        return Number(shape.dtype, tuple([next(nodes) for _ in leaf_types(shape)]), shape.weak)
+        parts = tuple([next(nodes) for _ in leaf_types(shape)])
+        return Number(shape.dtype, parts, shape.weak, outlier=shape.outlier)
     if isinstance(shape, Aggregate):
         items = [rebuild(item, nodes) for item in shape.items]
         return shape.cls(items) if shape.names is None else Struct(shape.cls, dict(zip(shape.names, items)))
