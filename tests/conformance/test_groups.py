@@ -244,6 +244,31 @@ def test_an_error_before_a_barrier_is_raised_and_hangs_nothing(device):
     assert_same(run(device, body, nd.Groups(2, 40), np.ones(3), 0 * where), [40.0] * 80)
 
 
+def too_many_values(i, a, b):
+    a[i] = 1, 2, 3, 4
+
+
+def too_many_names(i, a, b):
+    _, _, _, last = a
+    last[0] = 1
+
+
+def row_of_nothing(i, a, b):
+    row = a[0] if i > 9 else b[i]
+    row[0] = 1
+
+
+@pytest.mark.parametrize("body", [too_many_values, too_many_names, row_of_nothing])
+def test_an_item_that_has_failed_stays_inside_its_arrays(device, body):
+    parent = nd.asarray(blank((6, 5)), device=device)
+    with pytest.raises((ValueError, IndexError)):
+        nd.kernel(body)[nd.Groups(1, 3)].on(device)(parent[:3, :2], parent[4:][:0, :2])
+        nd.synchronize()
+    outside = nd.to_numpy(parent)
+    outside[:3, :2] = blank((3, 2))
+    assert_same(outside, blank((6, 5)))
+
+
 def test_group_functions_need_groups():
     with pytest.raises(nd.CompileError, match=r"nd\.Groups"):
         nd.kernel(lambda i: nd.group.local_id())[4]()

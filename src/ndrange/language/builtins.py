@@ -115,7 +115,7 @@ def assign_items(target: Any, items: Any) -> None:
     if len(target) != len(items):
         raise ValueError(f"could not broadcast {len(items)} values into a view of length {len(target)}")
     for k, item in enumerate(items):
-        unchecked(target)[k] = item
+        target[k] = item
 
 
 def assign_view(target: Any, source: Any, may_overlap: bool) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 from ndrange.compiler.frontend import sequences
 from ndrange.compiler.frontend.conversions import unnamed
 from ndrange.compiler.frontend.flow import Flow, Unreachable
-from ndrange.compiler.frontend.values import Frame, Generator, Indexed, items_of, python_int
+from ndrange.compiler.frontend.values import Axis, Frame, Generator, Indexed, items_of, python_int
+from ndrange.compiler.frontend.views import checked_index
 from ndrange.compiler.ir.nodes import Node, const, walk
 from ndrange.core.errors import CompileError
 
@@ -49,7 +50,10 @@ class Iteration(Flow):
                 self.check(
                     self.b.op("eq", sequence.length, count), ValueError, f"expected {count} values to unpack"
                 )
-                return tuple([sequence.item(const(k)) for k in range(count)])
+                # An item of a group runs on after a failed check, and only subscripts hold its accesses back.
+                axis = Axis(sequence.length, const(0))
+                positions = (checked_index(self, python_int(const(k)), axis, "it") for k in range(count))
+                return tuple([sequence.item(position) for position in positions])
         found: list[Any] = []
         self.iterate(iterable, found.append, None)
         return tuple(found)
