@@ -187,3 +187,28 @@ def test_a_crash_leaves_the_old_one(saved):
     )
     assert subprocess.run([sys.executable, "-c", program, saved], timeout=60).returncode == 9
     assert_array_equal(nd.read_plotfile(saved)["u"], ARRAY)
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_replacing_keeps_what_the_user_added(saved, monkeypatch, can_link):
+    def refuse(*args, **kwargs):
+        raise PermissionError("not here")
+
+    added = ["job_info", "Level_0/notes", "Level_1/notes", "pictures/Header"]
+    stale = ["Level_0/Cell_D_00003", "Level_1/Cell_H", "Level_2/Cell_H"]
+    for name in added + stale:
+        (saved / name).parent.mkdir(exist_ok=True)
+        (saved / name).write_text(name)
+    (saved / "link").symlink_to("pictures")
+    if not can_link:
+        monkeypatch.setattr(os, "link", refuse)
+    fields = {"v": nd.Field(nd.Layout(4))}
+    with monkeypatch.context() as patch, pytest.raises(PermissionError):
+        patch.setattr(writing, "_exchange", refuse)
+        nd.write_plotfile(saved, fields)
+    assert all((saved / name).exists() for name in added + stale)
+    nd.write_plotfile(saved, fields)
+    assert [(saved / name).read_text() for name in added] == added
+    assert not any((saved / name).exists() for name in [*stale, "Level_2"])
+    assert os.readlink(saved / "link") == "pictures"
+    assert list(nd.read_plotfile(saved)) == ["v"] and os.listdir(saved.parent) == ["plt"]

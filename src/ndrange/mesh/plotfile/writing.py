@@ -5,6 +5,7 @@ import ctypes
 import math
 import operator
 import os
+import re
 import secrets
 import shutil
 from collections import Counter
@@ -24,6 +25,8 @@ from ndrange.mesh.plotfile.format import Blocks, Header, Level, PlotfileError
 
 _LEVEL = "Level_0"
 _PREFIX = f"{_LEVEL}/Cell"
+_OWN_FILE = re.compile(r"Header|Level_\d+/Cell_(H|D_\d+)")
+_LEVEL_FOLDER = re.compile(r"Level_\d+")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # Linux's
 
 
@@ -33,7 +36,7 @@ def write_plotfile(
     """Save the valid cells of fields on one layout, in AMReX's format. Every rank calls this.
 
     The components of "u" are named u_0, u_1 and so on, unless its key is a tuple of their names.
-    A plotfile that is already there is replaced.
+    A plotfile that is already there is replaced, and any other files inside it are kept.
     """
     layout, names, dtype = _contents(fields)
     if not math.isfinite(time) or operator.index(step) < 0:
@@ -157,6 +160,8 @@ def _publish(draft: Path, target: Path, header: Header, layout: Layout, shares: 
     blocks = Blocks(layout.all_boxes, (), list(map(_file_name, layout.owners.tolist())), offsets.tolist())
     _write_text(draft / f"{_PREFIX}_H", format.blocks_lines(blocks, minima, maxima))
     _write_text(draft / "Header", format.header_lines(header, layout.all_boxes))
+    if target.exists():
+        _keep_additions(target, draft, Path())
     if not target.exists():
         draft.rename(target)
     elif not _exchange(draft, target):
@@ -169,6 +174,33 @@ def _publish(draft: Path, target: Path, header: Header, layout: Layout, shares: 
             raise
         previous.rename(draft)
     _sync_folder(target.parent)
+
+
+def _keep_additions(old: Path, draft: Path, folder: Path) -> None:
+    """Give the draft all that is not the old plotfile's own. Nothing moves, so a crash loses nothing."""
+    for name in (folder / entry for entry in os.listdir(old / folder)):
+        source, copy = old / name, draft / name
+        is_level = _LEVEL_FOLDER.fullmatch(name.as_posix())
+        if source.is_dir() and not source.is_symlink():
+            copy.mkdir(exist_ok=True)
+            _keep_additions(old, draft, name)
+            if not is_level:
+                shutil.copystat(source, copy)
+            elif not any(copy.iterdir()):
+                copy.rmdir()
+        elif not is_level and not _OWN_FILE.fullmatch(name.as_posix()):
+            _link_or_copy(source, copy)
+    _sync_folder(draft / folder)
+
+
+def _link_or_copy(source: Path, copy: Path) -> None:
+    try:
+        os.link(source, copy, follow_symlinks=False)
+    except OSError:  # not every file system has hard links
+        shutil.copy2(source, copy, follow_symlinks=False)
+        if not copy.is_symlink():
+            with copy.open("rb") as file:
+                os.fsync(file.fileno())
 
 
 def _write_text(path: Path, lines: Iterable[Any]) -> None:
