@@ -243,3 +243,10 @@ def test_scatter_from_the_fields_own_memory(device):
     ((_, view),) = field.views()
     field.scatter(view[::-1])
     assert_array_equal(field.gather(), array[::-1])
+
+
+def test_a_float16_sum_is_rounded_once(device):
+    layout, array = nd.Layout(7, 4, device=device), np.array([6e4] * 3 + [1] + [-6e4] * 3, np.float16)
+    field = filled(layout, array)
+    totals = nd.sum(field), *nd.sum(nd.map(lambda x: (np.float32(x), x), field))
+    assert totals == (1, 1, 1) and [total.dtype for total in totals] == ["f2", "f4", "f2"]

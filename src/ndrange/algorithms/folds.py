@@ -91,6 +91,27 @@ class Sum(WrappingSum):
 
 
 @dataclass
+class SumOfPart(Sum):
+    """A part's float16 sum may overflow, so it stays float32, paired with a float16 zero as a mark."""
+
+    def result(self, partial: Any, like: Any) -> Any:
+        totals = Sum.result(self, partial, each(_widened, like))
+        return each(
+            lambda total, x: (total, np.float16(0)) if _dtype(x) == np.float16 else total, totals, like
+        )
+
+
+def sum_of_whole(total: Any) -> Any:
+    """On the host: the sum of what `SumOfPart` gave, with its pairs rounded to float16."""
+    if not isinstance(total, tuple):
+        return total
+    if type(total[-1]) is not np.float16:
+        return tuple(map(sum_of_whole, total))
+    with np.errstate(over="ignore"):
+        return np.float16(total[0])
+
+
+@dataclass
 class _Plain:
     """A fold whose partials are like its results."""
 

@@ -205,7 +205,13 @@ def _reduce_across(fold: Any, x: Any, out: Any, device: Where, operands: tuple[A
     """For an input that is spread over boxes and ranks: it reduces each piece, and gathers the partials."""
 
     def local_reduce(piece: Any) -> Any:
-        return _reduce(fold, piece, None, device, operands and (operands[0], None))
+        return _reduce(
+            folds.SumOfPart if fold is folds.Sum else fold,
+            piece,
+            None,
+            device,
+            operands and (operands[0], None),
+        )
 
     def combine(partials: list[Any]) -> Any:
         if not partials and operands and operands[1] is not None:
@@ -217,6 +223,8 @@ def _reduce_across(fold: Any, x: Any, out: Any, device: Where, operands: tuple[A
         asarray(array)[...] = value
 
     result = x.reduce_across(local_reduce, combine)
+    if fold is folds.Sum:
+        result = folds.sum_of_whole(result)
     if out is None:
         return result
     _check_out(out, each(lambda value: to_numpy(value).dtype, result))
