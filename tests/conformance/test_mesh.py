@@ -250,3 +250,26 @@ def test_a_float16_sum_is_rounded_once(device):
     field = filled(layout, array)
     totals = nd.sum(field), *nd.sum(nd.map(lambda x: (np.float32(x), x), field))
     assert totals == (1, 1, 1) and [total.dtype for total in totals] == ["f2", "f4", "f2"]
+
+
+def test_walls_of_an_integer_field_are_exact_or_refused(device):
+    layout, array = nd.Layout(3, extent=(0, 0.3), device=device), np.arange(3) + 2**60
+    for forms in ((1.0, 10), (lambda x: 1.0, lambda x: 10)):
+        field = filled(layout, array, 2, boundary={0: (nd.Dirichlet(forms[0]), nd.Neumann(forms[1]))})
+        field.fill_ghosts()
+        assert_boxes_hold(field, np.r_[2 - array[1::-1], array, array[2] + 1, array[1] + 3])
+    for kind, value in ((nd.Dirichlet, 0.25), (nd.Neumann, 1)):
+        with pytest.raises(ValueError, match=f"{kind.__name__}.*int64 cannot hold"):
+            field.boundary = kind(value)
+        field.boundary = kind(lambda x: 0.25)
+        with pytest.raises(ValueError, match="gives a fraction"):
+            field.fill_ghosts()
+            nd.synchronize()
+
+
+@pytest.mark.parametrize("components", [None, 2, 4])
+def test_a_boundary_function_gives_a_value_for_each_component(device, components):
+    for boundary in (lambda i: (1, 2, 3), nd.Dirichlet(lambda x: (x, x, x))):
+        field = nd.Field(nd.Layout(4, device=device), 1, components=components, boundary=boundary)
+        with pytest.raises(nd.CompileError, match="one for each of the field's components"):
+            field.fill_ghosts()

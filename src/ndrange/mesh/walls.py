@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndrange.algorithms.inputs import constants
 from ndrange.core.memory import DType
 from ndrange.language.intrinsics import unchecked
 from ndrange.mesh.boxes import Boxes, Ints, column
@@ -15,6 +16,10 @@ from ndrange.mesh.layout import Layout
 from ndrange.mesh.patches import Patches
 from ndrange.mesh.storage import Linear
 from ndrange.mesh.transfer import End
+
+_MISCOUNTED = (
+    "a boundary function must give one number, or a tuple with one for each of the field's components"
+)
 
 
 @dataclass(frozen=True)
@@ -37,27 +42,25 @@ class _Cell(NamedTuple):
     indices: Any
     component: Any
     mirror: Any  # the value of its image
-    distance: Any  # to its image
+    apart: Any  # cells from its image
+    spacing: Any  # along the wall's normal
     position: Any  # of the point on the wall between them
-
-    def pick(self, value: Any) -> Any:
-        return value[self.component] if isinstance(value, tuple) else value
 
 
 def _given(value: Any, cell: _Cell) -> Any:
-    return cell.pick(value)
+    return value
 
 
 def _of_position(function: Any, cell: _Cell) -> Any:
-    return cell.pick(function(*cell.position))
+    return function(*cell.position)
 
 
 def _of_indices(function: Any, cell: _Cell) -> Any:
-    return cell.pick(function(*cell.indices))
+    return function(*cell.indices)
 
 
 def _of_indices_and_mirror(function: Any, cell: _Cell) -> Any:
-    return cell.pick(function(*cell.indices, cell.mirror))
+    return function(*cell.indices, cell.mirror)
 
 
 def _odd(value: Any, cell: _Cell) -> Any:
@@ -65,7 +68,34 @@ def _odd(value: Any, cell: _Cell) -> Any:
 
 
 def _sloped(value: Any, cell: _Cell) -> Any:
-    return cell.mirror + value * cell.distance
+    return cell.mirror + value * (cell.apart * cell.spacing)
+
+
+def _stepped(value: Any, cell: _Cell) -> Any:
+    return cell.mirror + value * cell.apart
+
+
+def _is_whole(value: Any) -> Any:
+    """But for rounding, as of a spacing such as 0.1."""
+    return abs(value - np.rint(value)) <= 1e-15 * abs(value)
+
+
+def _whole(value: Any) -> Any:
+    if not isinstance(value, (float, np.floating)):
+        return value
+    if not _is_whole(value):
+        raise ValueError(
+            "a Dirichlet or Neumann function gives a fraction, which a field of integers cannot hold"
+        )
+    return int(np.rint(value))
+
+
+def _odd_whole(value: Any, cell: _Cell) -> Any:
+    return _odd(_whole(value), cell)
+
+
+def _sloped_whole(value: Any, cell: _Cell) -> Any:
+    return _stepped(_whole(value * cell.spacing), cell)
 
 
 def _even(value: Any, cell: _Cell) -> Any:
@@ -82,9 +112,14 @@ class Wall(NamedTuple):
     rule: Any
     evaluate: Any
     value: Any
+    known: Any = None  # holds `components` as a constant
 
     def ghost(self, cell: _Cell) -> Any:
-        return self.rule(self.evaluate(self.value, cell), cell)
+        value = self.evaluate(self.value, cell)
+        if isinstance(value, tuple):
+            assert len(value) == self.known.components, _MISCOUNTED
+            return self.rule(value[cell.component], cell)
+        return self.rule(value, cell)
 
 
 Walls = dict[int, tuple[Wall | None, Wall | None]]  # by axis: low, high
@@ -94,6 +129,7 @@ def read_boundary(boundary: Any, layout: Layout, components: int, dtype: DType) 
     if not isinstance(boundary, Mapping):
         boundary = {axis: boundary for axis, wraps in enumerate(layout.periodic) if not wraps}
     walls: Walls = {}
+    known = constants(components=components)
     for axis, sides in boundary.items():
         if not isinstance(axis, int | np.integer) or not 0 <= axis < layout.ndim:
             raise ValueError(f"the keys of boundary are axes from 0 to {layout.ndim - 1}, not {axis!r}")
@@ -102,7 +138,10 @@ def read_boundary(boundary: Any, layout: Layout, components: int, dtype: DType) 
             raise ValueError(
                 f"axis {axis} has a low and a high wall, but boundary gives {len(sides)} conditions"
             )
-        low, high = (None if side is None else _wall(side, layout.ndim, components, dtype) for side in sides)
+        low, high = (
+            None if side is None else _wall(side, layout, int(axis), components, dtype)._replace(known=known)
+            for side in sides
+        )
         if low or high:
             if layout.periodic[axis]:
                 raise ValueError(f"axis {axis} is periodic, so it has no walls for a boundary condition")
@@ -110,10 +149,13 @@ def read_boundary(boundary: Any, layout: Layout, components: int, dtype: DType) 
     return dict(sorted(walls.items()))
 
 
-def _wall(condition: Any, ndim: int, components: int, dtype: DType) -> Wall:
+def _wall(condition: Any, layout: Layout, axis: int, components: int, dtype: DType) -> Wall:
+    ndim, is_integer = layout.ndim, dtype.kind in "biu"
     if isinstance(condition, Dirichlet | Neumann):
         rule = _odd if isinstance(condition, Dirichlet) else _sloped
         if callable(condition.value):
+            if is_integer:
+                rule = _odd_whole if rule is _odd else _sloped_whole
             return Wall(rule, _of_position, condition.value)
         values = np.asarray(condition.value)
         if values.shape not in ((), (components,)) or values.dtype.kind not in "biuf" + "c" * (
@@ -124,6 +166,13 @@ def _wall(condition: Any, ndim: int, components: int, dtype: DType) -> Wall:
             )
         if rule is _sloped and not values.any():
             return Wall(_even, _given, 0)
+        if is_integer:
+            if rule is _sloped:
+                rule, values = (
+                    _stepped,
+                    values if layout.spacing[axis] == 1 else values * layout.spacing[axis],
+                )
+            values = _integers(values, condition, dtype)
         # In the field's precision, so that a float32 field needs no float64 on its device.
         values = values.astype(dtype) if dtype.kind in "fc" else values
         return Wall(rule, _given, tuple(values) if values.ndim else values[()])
@@ -143,6 +192,18 @@ def _wall(condition: Any, ndim: int, components: int, dtype: DType) -> Wall:
         f"a boundary function takes a ghost cell's {ndim} indices, and if it wishes the value of the cell's "
         f"mirror image, not {signature}"
     )
+
+
+def _integers(values: Any, condition: Dirichlet | Neumann, dtype: DType) -> Any:
+    if values.dtype.kind == "f":
+        if not ((abs(values) < np.float64(2**63)).all() and _is_whole(values).all()):
+            what = "changes by" if isinstance(condition, Neumann) else "is"
+            where = "from cell to cell" if isinstance(condition, Neumann) else "at the wall"
+            raise ValueError(
+                f"{condition} {what} {values} {where}, which a field of {dtype} cannot hold: use floats"
+            )
+        values = np.rint(values).astype(np.int64)
+    return values if dtype.kind == "b" else values.astype(dtype)
 
 
 class _Axis(NamedTuple):
@@ -170,7 +231,8 @@ def _fill_cell(data: Any, component: int, target: int, source: int, *indices: in
         indices,
         component,
         unchecked(planes)[component, source],
-        abs(2 * offset + 1 - half_cells[normal]) * across.spacing,
+        abs(2 * offset + 1 - half_cells[normal]),
+        across.spacing,
         tuple(axis.start + halves * axis.spacing / 2 for axis, halves in zip(axes, half_cells)),
     )
     if low is not None and is_low:
