@@ -196,3 +196,19 @@ def test_cuda_libraries_share_memory_both_ways(device, array, host, library):
     assert foreign.tolist() == host.tolist()
     assert module.asarray(array[1:, 2]).tolist() == host[1:, 2].tolist()
     assert_same(array, host)
+
+
+def test_a_mask_is_never_dropped(device):
+    masked, layout = np.ma.array([1.0, 2.0], mask=[0, 1]), nd.Layout(2, device=device)
+    for call in (
+        lambda: nd.sum([masked, masked], device=device),
+        lambda: nd.inclusive_scan([1.0, np.ma.masked], device=device),
+        lambda: nd.sort([[[3.0, 4.0]], (masked,)], device=device),
+        lambda: nd.asarray((masked, masked), device=device),
+        lambda: nd.full(2, masked, device=device),
+        lambda: nd.full(2, np.ma.masked, float, device=device),
+        lambda: nd.Field(layout, components=2).fill(masked),
+        lambda: nd.Field(layout, components=2, boundary=nd.Dirichlet(masked)),
+    ):
+        with pytest.raises(TypeError, match="would lose its mask"):
+            call()

@@ -12,7 +12,7 @@ import numpy as np
 from ndrange.algorithms.elements import add, each
 from ndrange.algorithms.reading import Computed, Grid, Mapped, Reader
 from ndrange.algorithms.tuning import HEAVY_OPERATIONS, Work
-from ndrange.arrays.array import Array
+from ndrange.arrays.array import Array, host_array
 from ndrange.backends import foreign, registry
 from ndrange.backends.allocation import new_array
 from ndrange.backends.device import Device
@@ -83,7 +83,7 @@ def unpack(x: Any) -> tuple[Any, Any]:
             return x, keys
         return trees if cls is tuple else cls(*trees), keys
     if cls is list or cls is range:
-        x = np.asarray(x)
+        x = host_array(x)
     return x, signature(x)
 
 

@@ -1,6 +1,8 @@
 """nd.Array: an array in a device's memory."""
 
+import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, cast
 
@@ -261,10 +263,22 @@ def wrap(array: Any) -> Array:
     return Array(located.pointer, located.geometry, foreign.Loan(array, located))
 
 
+def refuse_masks(x: Any) -> None:
+    """In nested lists and tuples too, where NumPy would drop them."""
+    if not isinstance(x, (list, tuple)):
+        if any(cls.__name__ == "MaskedArray" for cls in type(x).__mro__):
+            raise TypeError("a MaskedArray would lose its mask: pass a.filled() or a.data")
+    elif "numpy.ma" in sys.modules:  # or else there are none, and a long list need not be read
+        classes = set(map(type, x))
+        for cls in classes - {int, float}:
+            members: Any = x if len(classes) == 1 else [member for member in x if type(member) is cls]
+            is_nested = issubclass(cls, (list, tuple))
+            refuse_masks(list(itertools.chain.from_iterable(members)) if is_nested else members[0])
+
+
 def host_array(x: Any, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
     """`np.asarray`, which also knows DLPack and refuses to drop a mask."""
-    if any(cls.__name__ == "MaskedArray" for cls in type(x).__mro__):
-        raise TypeError("a MaskedArray would lose its mask: pass a.filled() or a.data")
+    refuse_masks(x)
     view = None if isinstance(x, np.ndarray) else foreign.host_view(x)
     return np.asarray(x if view is None else view, dtype, copy=copy)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ndrange.arrays import elementwise
-from ndrange.arrays.array import Array, from_host, host_array, wrap
+from ndrange.arrays.array import Array, from_host, host_array, refuse_masks, wrap
 from ndrange.backends import foreign, registry
 from ndrange.backends.allocation import new_array
 from ndrange.backends.debug.array import DebugArray
@@ -72,6 +72,7 @@ def empty(shape: Point, dtype: Any = np.float64, *, device: Where = None) -> Any
 
 
 def full(shape: Point, fill_value: Any, dtype: Any = None, *, device: Where = None) -> Any:
+    refuse_masks(fill_value)
     result = empty(shape, np.asarray(fill_value).dtype if dtype is None else dtype, device=device)
     (result if np.ndim(fill_value) else result.reshape(-1))[...] = fill_value
     return result

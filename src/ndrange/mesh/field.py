@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
+from ndrange.arrays.array import host_array
 from ndrange.arrays.constructors import asarray, empty, to_numpy, zeros
 from ndrange.backends.foreign import locate
 from ndrange.core.box import Box, Point, as_point
@@ -162,7 +163,7 @@ class Field:
 
     def fill(self, value: Any) -> None:
         """Set every cell, ghosts too, to a value or to one for each component."""
-        for number, each in enumerate(np.broadcast_to(np.asarray(value, self.dtype), len(self.planes))):
+        for number, each in enumerate(np.broadcast_to(host_array(value, self.dtype), len(self.planes))):
             self.planes[number] = each
 
     def copy(self) -> "Field":
