@@ -151,3 +151,19 @@ def test_a_plan_for_one_element_type_does_not_serve_another(device, n):
     for dtype, init in ((np.uint8, 0), (np.int32, -1), (np.int64, 1)):
         expected = np.cumsum([init, *range(n)], dtype=dtype)[:-1]
         assert_same(nd.exclusive_scan(nd.map(dtype, x), init=init), expected)
+
+
+@pytest.mark.parametrize("narrow, wide", [("i1", "i8"), ("?", "i4"), ("f2", "f4"), ("i4", "f4")])
+def test_sums_take_the_type_of_a_wider_out(device, narrow, wide):
+    host = np.full(several_chunks(device), 2**30 if narrow == "i4" else 100).astype(narrow)
+    x, out = nd.asarray(host, device=device), nd.empty(len(host), wide, device=device)
+    assert_same(nd.inclusive_scan(x, out=out), np.cumsum(host, dtype=wide))
+
+
+def test_a_wider_out_serves_tuples_and_init(device):
+    x = nd.full(4, 100, np.int8, device=device)
+    out = tuple(nd.empty(4, dtype, device=device) for dtype in ("i8", "i1"))
+    expected = np.arange(4) * 100
+    for _ in range(2):
+        nd.exclusive_scan((nd.map(abs, x), x), init=(1000, 0), out=out)
+        assert_same(out, (expected + 1000, expected.astype("i1")))

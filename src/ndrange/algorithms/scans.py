@@ -1,4 +1,7 @@
-"""Scans. Each takes the elements in C order, keeps their type, and gives arrays with one axis."""
+"""Scans. Each takes the elements in C order, and gives arrays with one axis.
+
+It keeps their type, unless it adds them into a wider `out`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,15 +11,16 @@ import numpy as np
 
 from ndrange.algorithms import tuning
 from ndrange.algorithms.elements import add, conformed, differ, each
-from ndrange.algorithms.inputs import Source, Where, as_op, flat, signature, unpack
+from ndrange.algorithms.inputs import Source, Where, as_op, constants, flat, signature, unpack
 from ndrange.algorithms.outputs import out_geometries, require_like
 from ndrange.algorithms.plans import run_planned
+from ndrange.algorithms.reading import Mapped
 from ndrange.algorithms.scan_engine import Carry, Task, Tile
 from ndrange.algorithms.scan_plan import ScanPlan
 from ndrange.arrays import elementwise
 from ndrange.backends import foreign
 from ndrange.core.memory import overlap
-from ndrange.language.tiles import flattened, store_run
+from ndrange.language.tiles import flattened, require_types, store_run
 
 Op = Callable[[Any, Any], Any]
 
@@ -127,14 +131,37 @@ def require_addable(op: Op, element: Any) -> None:
         raise TypeError("the elements' type is kept, so bools cannot be added: pass nd.map(np.int64, x)")
 
 
+def _sum_type(dtype: Any, out: Any) -> Any:
+    """One that does not wrap or overflow where `out` could hold the sum."""
+    wanted = foreign.locate(out).geometry.dtype.newbyteorder("=")  # type: ignore[union-attr]
+    if np.can_cast(dtype, wanted):
+        return wanted
+    if dtype.kind in "iu" and wanted.kind in "fc":
+        return np.dtype(f"{dtype.kind}8")
+    return dtype
+
+
+def _widener(types: Any) -> Callable[[Any], Any]:
+    def widen(value: Any) -> Any:
+        require_types(value, types.narrow)
+        return conformed(value, value, types.wide)
+
+    return widen
+
+
 class _Scan:
     def __init__(self, task: type, x: Any, operands: tuple[Any, ...], out: Any, where: Where) -> None:
         self.source = source = Source(x, where)
         is_keyed = task is KeyedTask
         self.element = source.element[1] if is_keyed else source.element
         source.require_numbers()
-        require_addable(operands[0], self.element)
         targets = [] if out is None else out_geometries(out, self.element)
+        self.widen = None
+        if targets and operands[0] is add and (wide := each(_sum_type, self.element, out)) != self.element:
+            self.widen = _widener(constants(narrow=self.element, wide=wide))
+            x, self.element = Mapped(self.widen, (x,)), wide
+            source = Source(x, where)
+        require_addable(operands[0], self.element)
         for _, geometry, _ in targets:
             if geometry.shape not in ((source.size,), source.shape):
                 raise ValueError(f"`out` must have shape {(source.size,)}, not {geometry.shape}")
@@ -185,6 +212,8 @@ class _Scan:
         result = out if is_direct else self.source.new_arrays(self.source.size, self.element)
         if self.plan:
             operands = self._typed(operands)
+            if self.widen:
+                tree = Mapped(self.widen, (tree,))
             self.plan.run_first_pass(tree, *operands)
             self.plan.run_last_pass(result, tree, *operands)
         if out is None or is_direct:
