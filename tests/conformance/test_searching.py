@@ -112,3 +112,12 @@ def test_histogram_of_lazy_and_strided_input(device):
 def test_histogram_refuses_bad_input(values, args, error, text):
     with pytest.raises(error, match=text):
         nd.histogram(np.array(values), *args)
+
+
+def test_a_list_goes_to_the_device_of_a_later_array(device):
+    x = nd.asarray([5, 0, 2], device=device)
+    assert (
+        nd.searchsorted([1, 3], x).tolist() == nd.searchsorted([1, 3], nd.map(abs, x)).tolist() == [2, 0, 1]
+    )
+    assert nd.sort_by_key([2, 3, 1], x)[1].tolist() == [2, 5, 0]
+    assert nd.argsort(([1, 1, 0], x)).tolist() == [2, 1, 0]

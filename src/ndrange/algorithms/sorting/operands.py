@@ -13,11 +13,23 @@ from ndrange.backends.device import Device
 from ndrange.core.errors import LaunchError
 from ndrange.kernel.lazy import Lazy
 
+_PYTHON_VALUES = list, range, int, float, complex, np.generic
+
+
+def _first_home(x: Any) -> Device | None:
+    if isinstance(x, tuple) and type(x) is not Lazy:
+        return next(filter(None, map(_first_home, x)), None)
+    if isinstance(x, _PYTHON_VALUES):
+        return None
+    located = foreign.locate(x)
+    return located.geometry.device if located else Source(x).device
+
 
 class Operands:
-    """The device is the one named, or else that of the first input."""
+    """The device is the one named, or else that of the first of `inputs` that is not a list or a scalar."""
 
-    def __init__(self, where: Where) -> None:
+    def __init__(self, where: Where, *inputs: Any) -> None:
+        self.inputs = inputs
         self.named = None if where is None else registry.device(where)
         self.streams: list[int] = []
 
@@ -32,7 +44,8 @@ class Operands:
                 return self.stored(list(x), name)
             members = [self.stored(member, name) for member in x]
             return tuple(members) if type(x) is tuple else type(x)(*members)
-        if isinstance(x, list | range | int | float | complex | np.generic):
+        if isinstance(x, _PYTHON_VALUES):
+            self.named = self.named or _first_home(self.inputs)
             x = asarray(x, device=self.device)
         located = foreign.locate(x)
         if located is None:

@@ -21,7 +21,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", *, device: Where = None) ->
     """As `np.searchsorted`: where each of `v` belongs in the sorted `a`. A scalar gives a host scalar."""
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
-    operands = Operands(device)
+    operands = Operands(device, a, v)
     keys, queries = operands.stored(a, "a"), operands.stored(v, "v")
     for name, array in (("a", keys), ("v", queries)):
         if isinstance(array, tuple) or array.dtype.names is not None:

@@ -21,7 +21,7 @@ def _shape_of(keys: Any) -> tuple[int, ...]:
 
 
 def _along_axis(x: Any, axis: int | None, gives_order: bool, where: Where) -> Any:
-    operands = Operands(where)
+    operands = Operands(where, x)
     keys = operands.stored(x, "x")
     shape, device = _shape_of(keys), operands.device
     if axis is None:
@@ -55,7 +55,7 @@ def argsort(x: Any, axis: int | None = -1, *, device: Where = None) -> Any:
 
 def sort_by_key(keys: Any, values: Any, *, device: Where = None) -> tuple[Any, Any]:
     """`keys[order], values[order]` for the stable order of the keys. Either may be a tuple of arrays."""
-    operands = Operands(device)
+    operands = Operands(device, keys, values)
     keys, values = operands.stored(keys, "keys"), operands.stored(values, "values")
     shape, columns = _shape_of(keys), flat(values)
     if len(shape) != 1:
