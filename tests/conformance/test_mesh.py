@@ -1,6 +1,7 @@
 """Launches over layouts, ghost cells and reductions, on one rank."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -273,3 +274,28 @@ def test_a_boundary_function_gives_a_value_for_each_component(device, components
         field = nd.Field(nd.Layout(4, device=device), 1, components=components, boundary=boundary)
         with pytest.raises(nd.CompileError, match="one for each of the field's components"):
             field.fill_ghosts()
+
+
+class Span(NamedTuple):
+    low: float
+    high: float
+
+
+@pytest.mark.parametrize("max_runs", [16, 0], ids=["lazy", "stored"])
+def test_reduce_keeps_named_tuples(device, monkeypatch, max_runs):
+    def join(a, b):
+        return Span(min(a[0].low, b[0].low), max(a[0].high, b[0].high)), a[1] + b[1]
+
+    monkeypatch.setattr("ndrange.mesh.launch._MAX_RUNS", max_runs)
+    layout, array = nd.Layout(7, 4, device=device), noise((7,))
+    field, visits = filled(layout, array), nd.Field(layout)
+
+    @nd.kernel
+    def spans(i, u, visits):
+        visits[i] += 1
+        return Span(u[i], u[i]), 1
+
+    assert nd.reduce(spans[layout].lazy(field, visits), join) == ((array.min(), array.max()), 7)
+    assert_array_equal(visits.gather(), 1)
+    mapped = nd.map(lambda x: (Span(x, x), 1), field)
+    assert nd.reduce(mapped, join, (Span(-500, 0), 1)) == ((-500, array.max()), 8)

@@ -1,6 +1,7 @@
 """What test_ranks.py runs under MPI: python -m tests.mesh.ranks SCENARIO DEVICE FOLDER."""
 
 import sys
+from collections import namedtuple
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +15,7 @@ from tests.mesh import cases
 from tests.mesh.cases import filled, noise
 
 COMM = MPI.COMM_WORLD
+Span = namedtuple("Span", "low high")
 
 
 def check_copies_and_reductions(**options):
@@ -24,6 +26,9 @@ def check_copies_and_reductions(**options):
         target.copy_from(source)
         assert_array_equal(target.gather(), array)
         assert (nd.sum(target), nd.min(target)) == (array.sum(), array.min())
+        spans = nd.map(lambda x: Span(x, x), target.component(0))
+        span = nd.reduce(spans, lambda a, b: Span(min(a.low, b.low), max(a.high, b.high)))
+        assert span == (array[..., 0].min(), array[..., 0].max())
     whole = source.gather(root=COMM.size - 1)
     assert np.array_equal(whole, array) if COMM.rank == COMM.size - 1 else whole is None
 

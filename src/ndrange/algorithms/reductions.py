@@ -10,6 +10,7 @@ import numpy as np
 from ndrange.algorithms import folds, tuning
 from ndrange.algorithms.elements import each
 from ndrange.algorithms.inputs import Source, Where, as_op, constants, result_types, signature, unpack
+from ndrange.algorithms.naming import named_like
 from ndrange.algorithms.outputs import out_geometries, require_like
 from ndrange.algorithms.plans import HostResult, fitted, run_planned
 from ndrange.algorithms.reading import Grid, Reader
@@ -195,7 +196,9 @@ def _reduce(fold: Any, x: Any, out: Any, device: Where, operands: tuple[Any, ...
     if hasattr(type(x), "reduce_across") and fold not in (folds.ArgMin, folds.ArgMax):
         return _reduce_across(fold, x, out, device, operands)
     if type(x) is Lazy and x.device is not None and x.device.kind == "debug":
-        x = Launch(x.function, x.space, x.device)(*x.args, **x.kwargs)  # only a launch runs the Python itself
+        # Only a launch runs the Python itself.
+        stored = Launch(x.function, x.space, x.device)(*x.args, **x.kwargs)
+        x = named_like(stored, x) if fold is None and type(stored) is tuple else stored
     tree, key = unpack(x)
     key = fold, key, device, operands and signature(operands), out is None or signature(out)
     return run_planned(key, _Reduction, (fold, x, operands, out, device), (tree, out, operands))
@@ -204,7 +207,14 @@ def _reduce(fold: Any, x: Any, out: Any, device: Where, operands: tuple[Any, ...
 def _reduce_across(fold: Any, x: Any, out: Any, device: Where, operands: tuple[Any, ...]) -> Any:
     """For an input that is spread over boxes and ranks: it reduces each piece, and gathers the partials."""
 
+    def reduce_named(columns: Any, operands: tuple[Any, ...]) -> Any:
+        return x.with_sample(lambda sample: _reduce(None, named_like(columns, sample), None, None, operands))
+
+    may_have_names = fold is None and hasattr(x, "with_sample")
+
     def local_reduce(piece: Any) -> Any:
+        if may_have_names and type(piece) is tuple:
+            return reduce_named(piece, (operands[0], None))
         return _reduce(
             folds.SumOfPart if fold is folds.Sum else fold,
             piece,
@@ -217,6 +227,8 @@ def _reduce_across(fold: Any, x: Any, out: Any, device: Where, operands: tuple[A
         if not partials and operands and operands[1] is not None:
             return operands[1]
         columns = each(lambda *column: np.array(column), *partials) if partials else np.empty(0)
+        if may_have_names and type(columns) is tuple:
+            return reduce_named(columns, operands)
         return _reduce(fold, columns, None, None, operands)
 
     def store(array: Any, value: Any) -> None:

@@ -75,6 +75,13 @@ class MeshLazy:
     def reduce_across(self, local_reduce: Callable[[Any], Any], combine: Callable[[list[Any]], Any]) -> Any:
         return self.launch.reduce([(self.args, self.kwargs)], local_reduce, combine)
 
+    def with_sample(self, use: Callable[[Any], Any]) -> Any:
+        """What `use` gives for a plain lazy value with the same types, which must not be run."""
+        mesh = self.launch
+        return mesh.each(
+            lambda launch, **call: use(launch.lazy(**call)), [mesh._probe], self.args, self.kwargs
+        )[0]
+
 
 @functools.lru_cache(maxsize=1024)
 def _own_copy(wrapper: Any, code: CodeType, identity: int) -> FunctionType:
