@@ -1,6 +1,7 @@
 """Launches over layouts, ghost cells and reductions, on one rank."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -243,3 +244,58 @@ def test_scatter_from_the_fields_own_memory(device):
     ((_, view),) = field.views()
     field.scatter(view[::-1])
     assert_array_equal(field.gather(), array[::-1])
+
+
+def test_a_float16_sum_is_rounded_once(device):
+    layout, array = nd.Layout(7, 4, device=device), np.array([6e4] * 3 + [1] + [-6e4] * 3, np.float16)
+    field = filled(layout, array)
+    totals = nd.sum(field), *nd.sum(nd.map(lambda x: (np.float32(x), x), field))
+    assert totals == (1, 1, 1) and [total.dtype for total in totals] == ["f2", "f4", "f2"]
+
+
+def test_walls_of_an_integer_field_are_exact_or_refused(device):
+    layout, array = nd.Layout(3, extent=(0, 0.3), device=device), np.arange(3) + 2**60
+    for forms in ((1.0, 10), (lambda x: 1.0, lambda x: 10)):
+        field = filled(layout, array, 2, boundary={0: (nd.Dirichlet(forms[0]), nd.Neumann(forms[1]))})
+        field.fill_ghosts()
+        assert_boxes_hold(field, np.r_[2 - array[1::-1], array, array[2] + 1, array[1] + 3])
+    for kind, value in ((nd.Dirichlet, 0.25), (nd.Neumann, 1)):
+        with pytest.raises(ValueError, match=f"{kind.__name__}.*int64 cannot hold"):
+            field.boundary = kind(value)
+        field.boundary = kind(lambda x: 0.25)
+        with pytest.raises(ValueError, match="gives a fraction"):
+            field.fill_ghosts()
+            nd.synchronize()
+
+
+@pytest.mark.parametrize("components", [None, 2, 4])
+def test_a_boundary_function_gives_a_value_for_each_component(device, components):
+    for boundary in (lambda i: (1, 2, 3), nd.Dirichlet(lambda x: (x, x, x))):
+        field = nd.Field(nd.Layout(4, device=device), 1, components=components, boundary=boundary)
+        with pytest.raises(nd.CompileError, match="one for each of the field's components"):
+            field.fill_ghosts()
+
+
+class Span(NamedTuple):
+    low: float
+    high: float
+
+
+@pytest.mark.parametrize("max_runs", [16, 0], ids=["lazy", "stored"])
+def test_reduce_keeps_named_tuples(device, monkeypatch, max_runs):
+    def join(a, b):
+        return Span(min(a[0].low, b[0].low), max(a[0].high, b[0].high)), a[1] + b[1]
+
+    monkeypatch.setattr("ndrange.mesh.launch._MAX_RUNS", max_runs)
+    layout, array = nd.Layout(7, 4, device=device), noise((7,))
+    field, visits = filled(layout, array), nd.Field(layout)
+
+    @nd.kernel
+    def spans(i, u, visits):
+        visits[i] += 1
+        return Span(u[i], u[i]), 1
+
+    assert nd.reduce(spans[layout].lazy(field, visits), join) == ((array.min(), array.max()), 7)
+    assert_array_equal(visits.gather(), 1)
+    mapped = nd.map(lambda x: (Span(x, x), 1), field)
+    assert nd.reduce(mapped, join, (Span(-500, 0), 1)) == ((-500, array.max()), 8)
