@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ndrange as nd
-from tests.helpers import View, blank, check, run, small_integers
+from tests.helpers import View, assert_same, blank, check, run, small_integers
 
 
 def numbered(*shape, dtype="f8"):
@@ -206,6 +206,18 @@ def test_an_update_whose_right_side_writes_an_alias_is_refused(device):
         check(device, body, 9, x, small_integers(9, seed=1))
     with pytest.raises(nd.CompileError, match="overlaps the one updated"):
         run(device, body, 9, x, x)
+
+
+@pytest.mark.parametrize("space", [64, nd.Groups(2, 32)])
+def test_an_array_that_is_chosen_at_run_time_sees_stores_by_its_name(device, space):
+    def body(i, out, a, flag):
+        either = a if flag else out
+        out[i] = either[i] + a[i] + 1
+        return either[i]
+
+    out, a = small_integers(64), small_integers(64, seed=1)
+    want = out + a + 1
+    assert_same(run(device, body, space, out, a, False), want)
 
 
 def test_arguments_may_overlap(device):

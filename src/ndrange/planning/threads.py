@@ -92,7 +92,7 @@ def _binned(body: Body, ranges: Ranges, sharing: Sharing, items: int, limits: Li
     """The shared arrays that are small and busy enough for each group to keep a copy in local memory."""
     chosen, room = [], min(limits.local_mem_size // 2, _MAX_BINS_BYTES)
     for candidate in find_candidates(body, ranges, sharing):
-        if _capacity(candidate) <= room and candidate.items * RESIDENT_GROUPS * limits.compute_units <= items:
+        if _capacity(candidate) <= room and candidate.items * limits.compute_units <= 4 * items:
             chosen.append(candidate)
             room -= _capacity(candidate)
     return chosen
@@ -114,7 +114,7 @@ def _may_run_masked(body: Body, traffic: Traffic) -> bool:
 
 
 def _has_long_loop(body: Body, ranges: Ranges) -> bool:
-    loops = [node for node in body.all if node.op == "for" and len(node.blocks[0]) <= 12]
+    loops = [node for node in body.all if node.op == "for" and len(node.blocks[0]) <= 100]
     return any(
         ranges.of(loop.args[1]).minus(ranges.of(loop.args[0])).over(ranges.box)[0] >= _LONG_LOOP
         for loop in loops

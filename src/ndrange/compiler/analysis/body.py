@@ -63,6 +63,11 @@ class Body:
         """Whether a value follows linearly from the indices and the parameters alone."""
         return bool(self.sources(node) & AXES) and not self.sources(node) & ~AXES and not self.tangled(node)
 
+    def restrictable(self, unaliased: frozenset[Any]) -> frozenset[Any]:
+        """The pointers that may be `restrict`. NVRTC takes a choice between two such for read-only."""
+        chosen = (node.attr.buffers for node in self.accesses if len(node.attr.buffers) > 1)
+        return frozenset((buffer.leaf, 0) for buffer in unaliased.difference(*chosen))
+
     def _propagate(self, block: list[Node], control: int) -> bool:
         changed = False
         for node in block:

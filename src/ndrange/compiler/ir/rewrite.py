@@ -115,6 +115,15 @@ def remove_dead_code(block: list[Node]) -> list[Node]:
     return block
 
 
+def brought_forward(op: str, nodes: list[Node]) -> list[Node]:
+    """The nodes of one operation and what they follow from, and then the rest, each in the order given."""
+    needed = {node for node in nodes if node.op == op}
+    for node in reversed(nodes):
+        if node in needed:
+            needed.update(node.args)
+    return sorted(nodes, key=lambda node: node not in needed)
+
+
 def tidy(block: list[Node]) -> list[Node]:
     """A copy with constants folded, needless scopes opened and dead code removed."""
     builder = Builder()

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from ndrange.compiler.ir.nodes import PURE, Node
-from ndrange.compiler.ir.rewrite import Rewriter
+from ndrange.compiler.ir.rewrite import Rewriter, brought_forward
 
 _AT_ONCE = 8  # checks; each holds a register until its load
 
@@ -22,13 +22,4 @@ class CheckFirst(Rewriter):
             ends = [at + 1 for at, node in enumerate(nodes) if has_no_effect and node.op == "subscript"]
             cuts = [0, *ends[_AT_ONCE - 1 :: _AT_ONCE], len(nodes)]
             for start, stop in itertools.pairwise(cuts):
-                super().run(_checks_first(nodes[start:stop]))
-
-
-def _checks_first(nodes: list[Node]) -> list[Node]:
-    """The checks and what they follow from, and then the rest, each in the order given."""
-    needed = {node for node in nodes if node.op == "subscript"}
-    for node in reversed(nodes):
-        if node in needed:
-            needed.update(node.args)
-    return sorted(nodes, key=lambda node: node not in needed)
+                super().run(brought_forward("subscript", nodes[start:stop]))

@@ -10,7 +10,7 @@ from typing import Any
 from ndrange.compiler.analysis.body import AXES, COUNTER, Body, walker
 from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import PURE, Node, Var, const
-from ndrange.compiler.ir.rewrite import Rewriter, remove_dead_code
+from ndrange.compiler.ir.rewrite import Rewriter, brought_forward, remove_dead_code
 from ndrange.compiler.ir.types import BOOL, GLOBAL, U64, VOID
 
 _MAX_OPERATIONS = 400  # of the unrolled body
@@ -95,6 +95,8 @@ class _Unroller(Rewriter):
         block, (start, stop) = node.blocks[0], self.args(node)
         extents = {inner.args[1]: None for inner in block if inner.op == "subscript"}
         copies = self.checked_copies if extents else self.copies
+        while not extents and copies * len(block) > _MAX_OPERATIONS:
+            copies //= 2
         loads = [inner for inner in block if inner.op == "load"]
         only_reads = all(inner.op in (*PURE, "get", "set", "load", "subscript") for inner in block)
         is_simple = only_reads and all(load.args[0].type is GLOBAL and load.attr.checked for load in loads)
@@ -119,9 +121,12 @@ class _Unroller(Rewriter):
             first, batch = b.get(position), _Batch(b)
             with b.when(b.op("or", b.op("le", stop, first), b.op("lt", b.sub(stop, first), copies))):
                 b.exit(done)
+            nodes, start = b.block.nodes, len(b.block.nodes)
             for copy in range(copies):
                 batch.values = self.values | {loop: b.add(first, copy)}
                 batch.run(loop.blocks[0])
+            # A division or a root has a branch inside, which the GPU's compiler moves no load across.
+            nodes[start:] = brought_forward("load", nodes[start:])
             with b.when(b.op("not", batch.in_range)):
                 b.exit(done)
             for var, value in (*batch.assigned.items(), (position, b.add(first, copies))):

@@ -88,7 +88,7 @@ class GroupSchedule(NamedTuple):
             group_size=math.prod(self.size),
             local_bytes=local_bytes(inner),
             messages=list(finisher.messages),
-            unaliased=frozenset((buffer.leaf, 0) for buffer in sharing.constant),
+            unaliased=inner.restrictable(sharing.constant),
         )
 
     def _item_ids(self, b: Builder) -> dict[Node, Node]:

@@ -117,7 +117,7 @@ class MarchingSchedule(NamedTuple):
         lowering.emit(lowered, Body(remove_dead_code(_March(self).b.block.nodes)), [()])
         Coalescer(merged).run(lowered.block.nodes)
         Finisher(b, target).guarded(merged.block.nodes)
-        unaliased = frozenset({("target", 0), *((buffer.leaf, 0) for buffer in sharing.constant)})
+        unaliased = general.restrictable(sharing.constant) | {("target", 0)}
         return Program(
             remove_dead_code(b.block.nodes),
             group_size=self.hardware[0],

@@ -101,7 +101,7 @@ class _Builder:
         if target.dialect == "opencl":
             close_blocks(b.block.nodes)
         sharing = self.lowering.sharing
-        unaliased = frozenset((buffer.leaf, 0) for buffer in sharing.alone | sharing.constant)
+        unaliased = self.general.restrictable(sharing.alone | sharing.constant)
         program = Program(
             remove_dead_code(b.block.nodes), messages=list(finisher.messages), unaliased=unaliased
         )
