@@ -123,6 +123,17 @@ def test_a_few_long_items(device):
     assert_same(run(device, body, 45, a), want)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_few_long_items_that_divide(device, dtype):
+    def body(i, x):
+        total = x[i]
+        for j in range(len(x)):
+            total += x[j] / (1 + x[i])
+        return total
+
+    check(device, body, 9, small_integers(301, dtype))
+
+
 def test_indirect_reads_in_a_loop_wrap_and_fail_like_any_other(device):
     def body(i, starts, columns, x):
         total = 0.0

@@ -26,6 +26,7 @@ Effects:
     get set                  attr: a Var, which carries values across joins
     load store update atomic attr: an Access; a vector access may end with a mask
     prefetch                 (pointer), a hint; attr: an Access
+    pin                      (value), a hint that it be worked out by here
     subscript                (index, extent, wrap, item...): adds `wrap` to a negative index, and fails
                              if it is then out of range; attr: a Message
     check fail print         ([condition,] payload...); attr: a Message

@@ -18,10 +18,10 @@ _BATCHES_AHEAD = 2
 PREFETCH_BYTES = 64  # that one request of a GPU brings
 
 
-def unroll(body: Body, copies: int, checked_copies: int = 1) -> Body:
+def unroll(body: Body, copies: int, checked_copies: int = 1, pins_loads: bool = False) -> Body:
     """The loops that only read. `checked_copies` is for those that check a subscript."""
     b = Builder()
-    _Unroller(b, copies, checked_copies).run(body.nodes)
+    _Unroller(b, copies, checked_copies, pins_loads).run(body.nodes)
     return Body(remove_dead_code(b.block.nodes))
 
 
@@ -86,10 +86,18 @@ class _Batch(Rewriter):
         return b.select(in_range, position, 0)
 
 
+def _load_first(nodes: list[Node], start: int) -> None:
+    """A GPU's division or root has a branch inside, and its compiler would leave each load behind those."""
+    batch = brought_forward("load", nodes[start:])
+    loads = [node for node in batch if node.op == "load"]
+    end = batch.index(loads[-1]) + 1 if loads else 0
+    nodes[start:] = *batch[:end], *(Node("pin", VOID, (load,)) for load in loads), *batch[end:]
+
+
 class _Unroller(Rewriter):
-    def __init__(self, b: Builder, copies: int, checked_copies: int) -> None:
+    def __init__(self, b: Builder, copies: int, checked_copies: int, pins_loads: bool) -> None:
         super().__init__(b)
-        self.copies, self.checked_copies = copies, checked_copies
+        self.copies, self.checked_copies, self.pins_loads = copies, checked_copies, pins_loads
 
     def on_for(self, node: Node) -> None:
         block, (start, stop) = node.blocks[0], self.args(node)
@@ -125,8 +133,8 @@ class _Unroller(Rewriter):
             for copy in range(copies):
                 batch.values = self.values | {loop: b.add(first, copy)}
                 batch.run(loop.blocks[0])
-            # A division or a root has a branch inside, which the GPU's compiler moves no load across.
-            nodes[start:] = brought_forward("load", nodes[start:])
+            if self.pins_loads and any(node.op in ("div", "math") for node in loop.blocks[0]):
+                _load_first(nodes, start)
             with b.when(b.op("not", batch.in_range)):
                 b.exit(done)
             for var, value in (*batch.assigned.items(), (position, b.add(first, copies))):

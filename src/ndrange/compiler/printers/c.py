@@ -310,6 +310,10 @@ class _Printer:
         if self.dialect.prefetch:
             self.line(self.dialect.prefetch.format(f"{pointer} + {node.attr.displacement}") + ";")
 
+    def on_pin(self, node: Node, value: str) -> None:
+        if template := self.dialect.pins.get(node.args[0].type.name):
+            self.line(template.format(value) + ";")
+
     def on_fence(self, node: Node) -> None:
         self.line(self.dialect.fence + ";")
 

@@ -30,6 +30,7 @@ class Dialect:
     resident_bounds: str = ""  # takes {size} and {groups}
     sub_group_barrier: str = ""  # a group's barrier stands in for it
     prefetch: str = ""
+    pins: dict[str, str] = field(default_factory=dict)  # by IR type
     either: str = "|"  # of two bools
     copy: str = "{0}"  # one variable's value, as it is assigned to another
     required_sub_group: str = ""  # takes {size}
@@ -60,6 +61,7 @@ CUDA = Dialect(
     sub_group_barrier="__syncwarp()",
     fence="__threadfence()",
     prefetch='asm volatile("prefetch.global.L2 [%0];" :: "l"({0}))',
+    pins={"f32": 'asm volatile("" :: "f"({0}))', "f64": 'asm volatile("" :: "d"({0}))'},
     shuffle="shuffle({0}, {1})",
     # ptxas drops the wrap of a 16-bit negation when the result is then widened.
     negate_short="negate({0})",
@@ -110,6 +112,7 @@ HIP = replace(
     resident_bounds=CUDA.bounds,
     sub_group_barrier="",
     prefetch="",
+    pins={},
     by_value="const",
     threads=CUDA.threads | {"sub_group_size": "(SUB_GROUP_SIZE < warpSize ? SUB_GROUP_SIZE : warpSize)"},
     shuffle="__shfl({0}, {1}, SUB_GROUP_SIZE < warpSize ? SUB_GROUP_SIZE : warpSize)",

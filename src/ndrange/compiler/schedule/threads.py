@@ -58,7 +58,8 @@ class _Builder:
         if schedule.relays:
             self.inner = unroll_chosen(inner, dict(schedule.relays.loops), schedule.is_sparse)
         elif schedule.unrolls:
-            unrolled = {body: unroll(body, 32 if schedule.is_sparse else 1, 4) for body in {general, inner}}
+            copies = 32 if schedule.is_sparse else 1
+            unrolled = {body: unroll(body, copies, 4, schedule.is_sparse) for body in {general, inner}}
             self.general, self.inner = unrolled[general], unrolled[inner]
         self.type = number_type("u", schedule.index_bits // 8)
         self.axis = schedule.digits[0]
