@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import ndrange as nd
 from ndrange.backends.spares import Spares
 from ndrange.backends.staging import Slot, Stager
+from ndrange.compiler.analysis.stencil import Footprint, NotFusable
 from ndrange.compiler.schedule.threads import GROUP_SIZE, INTERLEAVE
 from ndrange.core.limits import Limits
 from ndrange.kernel.analysis import Analysis
@@ -20,6 +21,7 @@ from ndrange.planning import threads
 from ndrange.planning.divider import divider
 from ndrange.planning.groups import candidate_sizes, hardware_shape
 from ndrange.planning.simd import plan_simd
+from ndrange.planning.skewing import plan_skewing
 from ndrange.planning.splitting import ceil_div, flat_group_size, split
 from ndrange.planning.staging import plan_passing
 from tests.helpers import as_kernel
@@ -219,3 +221,11 @@ def test_the_stager_waits_rather_than_take_unbounded_memory():
         slots.add(slot := stager.take(1 << 20))
         slot.busy = True
     assert sum(slot.nbytes for slot in slots) <= 64 << 20
+
+
+@pytest.mark.parametrize(("shape", "reason"), [((64, 64, 64), "in the cache"), ((24, 9000), "too thin")])
+def test_a_cpu_does_not_fuse_steps_where_it_would_gain_nothing(shape, reason):
+    ndim = len(shape)
+    footprint = Footprint((1,) * ndim, (1,) * ndim, (False,) * ndim)
+    with pytest.raises(NotFusable, match=reason):
+        plan_skewing(footprint, nd.Box((0,) * ndim, shape), tuple(range(ndim)), 4, 16)

@@ -5,7 +5,7 @@ import functools
 import operator
 from typing import Any
 
-from ndrange.backends import foreign
+from ndrange.backends import foreign, registry
 from ndrange.compiler.analysis.stencil import NotFusable
 from ndrange.core import settings
 from ndrange.core.space import Space
@@ -15,7 +15,7 @@ from ndrange.kernel.fusion import Stages, plan_fusion
 
 # Estimated seconds of a job, below which planning, or even looking up an earlier plan, would not be repaid.
 PLANNING_SECONDS = 10e-3
-LOOKUP_SECONDS = 0.5e-3
+LOOKUP_SECONDS = 2e-3
 _MAX_PLANS = 8  # for one trace
 
 
@@ -36,9 +36,16 @@ def iterate(
     return (old, new) if steps % 2 else (new, old)
 
 
+def _step_seconds(size: int, is_on_host: bool) -> float:
+    if not is_on_host:
+        return 4e-6 + 4e-12 * size
+    alone, threaded = 0.4e-6 + 0.3e-9 * size, 5e-6 + 0.5e-9 * size / registry.device("cpu").compute_units
+    return min(alone, threaded)
+
+
 def _find_plan(launch: Any, steps: int, turns: Any, kwargs: dict[str, Any]) -> Stages | None:
-    is_on_host, size = foreign.family_of(turns[0][0]) is foreign.NUMPY, launch.space.size
-    seconds = steps * (0.4e-6 + 0.3e-9 * size if is_on_host else 4e-6 + 4e-12 * size)
+    size = launch.space.size
+    seconds = steps * _step_seconds(size, foreign.family_of(turns[0][0]) is foreign.NUMPY)
     if not size or seconds < LOOKUP_SECONDS or launch.is_debugged(turns[0], kwargs):
         return None
     # Each turn may use members of `new` and `old` that the other does not.

@@ -16,7 +16,8 @@ CACHE_BYTES = 1536 << 10  # of a tile: a core's own cache, and a little of the s
 DEPTHS = {1: 64, 2: 32, 3: 8}
 CALL_ITEMS = 16384  # enough to hide the cost of entering the kernel
 ROW_ITEMS = 512  # shorter rows spend their time on partial vectors
-_RESIDENT_BYTES, _LONG_STEP = 8 << 20, 1 << 16
+_RESIDENT_BYTES, _LONG_STEP = 8 << 20, 1 << 17
+_THREAD_ITEMS = 16384  # that a plain step would give a thread
 
 
 class Skewing(NamedTuple):
@@ -30,7 +31,8 @@ def plan_skewing(
 ) -> Skewing:
     if box.ndim > 3:
         raise NotFusable("the space has more than 3 axes")
-    if box.ndim == 3 and _LONG_STEP * workers <= box.size <= _RESIDENT_BYTES // item_bytes:
+    resident = max(_RESIDENT_BYTES, workers * CACHE_BYTES) // item_bytes
+    if box.ndim == 3 and _LONG_STEP <= box.size <= resident:
         raise NotFusable("the arrays stay in the cache anyway, and a step is long beside a launch")
     shape, radius, (slowest, *inner) = box.shape, footprint.radius, order
     depth = max(DEPTHS[box.ndim] // max(*radius, 1), 2)
@@ -47,6 +49,8 @@ def plan_skewing(
     others = math.prod(pieces)
     shared = 1 if workers < 2 or others >= 8 * workers else workers // math.gcd(workers, others)
     pieces[slowest] = max(min(shared, shape[slowest] // max(6 * radius[slowest], 1)), 1)
+    if 2 * math.prod(pieces) <= min(workers, box.size // _THREAD_ITEMS):
+        raise NotFusable("the space is too thin to give most threads a tile")
     for axis in order:
         is_cut = pieces[axis] > 1 or (axis == slowest and footprint.periodic[axis])
         if is_cut and radius[axis]:
