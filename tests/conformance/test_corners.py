@@ -183,3 +183,11 @@ def test_a_function_of_a_global_keeps_its_type_once_the_global_keeps_changing(de
 
     for level in range(120, 127):  # noqa: B007
         check(device, body, 3, np.full(3, 200, np.uint8))
+
+
+def test_the_sign_of_a_global_decides_the_type_of_a_power_however_often_it_changes(device):
+    def body(i):
+        return 2**-level, (i + 1) ** level, 1.0 / 10 ** (4 * level)
+
+    for level in (1, 2, 3, 4, 5, 6, -1):  # noqa: B007
+        check(device, body, 3, ulp=16)

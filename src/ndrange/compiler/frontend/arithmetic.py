@@ -16,6 +16,7 @@ from ndrange.compiler.frontend.values import (
     UINT64,
     WEAK_DTYPES,
     Number,
+    constant_int,
     known,
 )
 from ndrange.compiler.ir.nodes import Node, const
@@ -85,8 +86,9 @@ def binary(cx: Context, op: str, left: Any, right: Any) -> Any:
     a, b = _operands(left, right)
     dtype, weak = result_type(op, a, b)
     exponent = known(b) if op == "pow" else None
-    if weak and dtype.kind == "i" and exponent is not None and exponent < 0 and b.literal:
-        dtype = FLOAT64
+    if op == "pow" and weak and dtype.kind == "i" and b.literal:
+        # Its sign decides the type, so a global that keeps changing must be compiled in after all.
+        dtype = FLOAT64 if constant_int(b, "this power") < 0 else dtype
     x, y = convert(cx, a, dtype), convert(cx, b, dtype)
     if dtype == np.float16:
         wide = [convert(cx, value, np.dtype(np.float32)) for value in (x, y)]

@@ -46,11 +46,15 @@ class History:
     """The constants that earlier compilations of a function met, to tell which keep changing."""
 
     seen: dict[str, set[str]] = field(default_factory=dict)
+    floats_only: bool = False
 
     def keeps_changing(self, path: str, value: Any) -> bool:
+        is_float = isinstance(value, float | complex | np.inexact)
+        if self.floats_only and not is_float:
+            return False
         values = self.seen.setdefault(path, set())
         # An int may steer unrolling, so it stays a constant for longer.
-        patience = 1 if isinstance(value, float | complex | np.inexact) else 4
+        patience = 1 if is_float else 4
         if len(values) <= patience:
             values.add(repr(value))
         return len(values) > patience

@@ -48,10 +48,12 @@ def trace_kernel(
     try:
         return trace_with(interpreter, function, form, args, kwargs)
     except CompileError:
-        # The code may need as a constant what was left to run time.
-        if interpreter.inputs.generalised:
-            with contextlib.suppress(CompileError):
-                return trace_with(Interpreter(locate, None), function, form, args, kwargs)
+        # The code may need as a constant what was left to run time. That is seldom a float, such as a time.
+        for stricter in (History(history.seen, floats_only=True), None):
+            if interpreter.inputs.generalised:
+                interpreter = Interpreter(locate, stricter)
+                with contextlib.suppress(CompileError):
+                    return trace_with(interpreter, function, form, args, kwargs)
         raise
 
 
