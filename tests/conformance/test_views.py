@@ -281,3 +281,13 @@ def test_a_row_is_broadcast_over_its_own_array_unless_that_changes_it(device, cu
     check(device, whole, 12, a)
     with pytest.raises(ValueError, match="overlaps"):
         run(device, shifted, 12, a)
+
+
+def test_an_update_broadcasts_an_axis_of_length_one(device):
+    def body(i, a, b):
+        a[i, 0] -= a[i, 0, :1]
+        a[i, 1] *= (2,)
+        a[i] += b[i, :1]
+        a[i] -= a[i, :, 1:2]
+
+    check(device, body, 9, small_integers((9, 3, 5)), small_integers((9, 3, 5), seed=1))

@@ -168,7 +168,10 @@ def _span(view: Any) -> tuple[int, int]:
 def update_view(target: Any, update: Any, value: Any, each: bool, may_overlap: bool) -> None:
     """`target op= value`, where `update(target, k, value)` does it for one row."""
     if each and len(value) != len(target):
-        raise ValueError(f"could not broadcast {len(value)} values into a view of length {len(target)}")
+        if len(value) != 1:
+            raise ValueError(f"could not broadcast {len(value)} values into a view of length {len(target)}")
+        update_view(target, update, value[0], False, may_overlap and value.ndim > 1)
+        return
     if may_overlap and not each and _overlap(target, value):
         raise ValueError("a row that is broadcast overlaps what it updates: copy it through nd.private_array")
     # Two loops, so that the subscripts stay plain enough to prove the elements the item's own.
