@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
-from tests.helpers import blank, check, small_integers
+import ndrange as nd
+from tests.helpers import blank, check, run, small_integers
 
 N = 35
 DIRECTIONS = ((0, 1), (1, 0), (0, -1), (-1, 0))
@@ -128,3 +130,21 @@ def test_a_generator_inside_enumerate_or_map_runs_no_further_than_it_is_asked(de
         return any(map(bool, (a[i, j] for j in (0, 99))))
 
     check(device, body, 9, small_integers((9, 4)) + 1)
+
+
+def test_generators_with_filters_and_several_clauses_see_the_stores_of_their_loop(device):
+    def body(i, a):
+        for k, value in enumerate(a[i, j] for j in range(4) if j != 3):
+            a[i, k + 1] += value
+        for value, k in zip((a[i, 2 * p + q] for p in range(2) for q in range(2)), range(1, i % 5)):
+            a[i, k] += value
+        for k, value in enumerate(2 * v for v in (a[i, j] for j in range(3))):
+            a[i, k + 1] += value
+
+    def from_elements(i, a):
+        for k, value in enumerate(v for _ in range(2) for v in a[i]):
+            a[i, k % 2] += value
+
+    check(device, body, 9, small_integers((9, 4)) + 1)
+    with pytest.raises(nd.CompileError, match="loop over indices"):
+        run(device, from_elements, 4096, small_integers((4096, 2)))

@@ -1,9 +1,11 @@
 """Looping over sequences and generator expressions, unrolled or at run time."""
 
 import ast
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ndrange.compiler.frontend import sequences
@@ -11,7 +13,7 @@ from ndrange.compiler.frontend.conversions import unnamed
 from ndrange.compiler.frontend.flow import Flow, Unreachable
 from ndrange.compiler.frontend.values import Axis, Frame, Generator, Indexed, items_of, python_int
 from ndrange.compiler.frontend.views import checked_index
-from ndrange.compiler.ir.nodes import Node, const, walk
+from ndrange.compiler.ir.nodes import WRITES, Node, const, walk
 from ndrange.core.errors import CompileError
 
 MAX_UNROLL = 4096
@@ -59,20 +61,38 @@ class Iteration(Flow):
         return tuple(found)
 
     def as_sequence(self, generator: Generator) -> Any:
-        """For `zip` and its kin, which need a length. Only a plain generator has one before it runs."""
-        clause, *others = generator.node.generators
-        if others or clause.ifs or isinstance(generator.source, Generator):
-            return self.unpack(generator)
+        """For `zip` and its kin, which need a length. Each item is still computed only when asked for."""
         self.consume(generator)
-        source = sequences.as_indexed(self, generator.source)
+        clause, *others = generator.node.generators
+        target, items = clause.target, generator.source
+        if others or clause.ifs:
+            target, items = self._run_clauses(generator)
+        elif isinstance(items, Generator):
+            items = self.as_sequence(items)
+        source = sequences.as_indexed(self, items)
 
         def item(k: Node) -> Any:
             value = unnamed(source.item(k))
             with self.within(generator.frame):
-                self.bind(clause.target, value)
+                self.bind(target, value)
                 return self.evaluate(generator.node.elt)
 
         return Indexed(source.length, item, tuple, unroll=True)
+
+    def _run_clauses(self, generator: Generator) -> tuple[ast.expr, list[Any]]:
+        """A tuple of a generator's variables, and its value for each item."""
+        node = copy.copy(generator.node)
+        names: list[ast.expr] = [ast.Name(name) for name in sorted(generator.frame.local_names)]
+        node.elt = ast.fix_missing_locations(ast.copy_location(ast.Tuple(names), node))
+        found: list[Any] = []
+        mark = len(self.b.block.nodes)
+        self._generate(replace(generator, node=node), 0, generator.source, found.append, None)
+        if any(inner.op == "load" or inner.op in WRITES for inner in walk(self.b.block.nodes[mark:])):
+            raise CompileError(
+                "inside zip, enumerate or map, a generator with `if` or several `for`s cannot take its "
+                "variables from an array: loop over indices, or make a tuple of it first"
+            )
+        return node.elt, found
 
     def iterate(self, iterable: Any, body: Body, loop: ast.AST | None) -> None:
         """Run `body` on each item. `loop` assigns the variables that change; None means unroll."""
