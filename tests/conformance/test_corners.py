@@ -164,15 +164,17 @@ def test_what_is_asked_of_a_host_object_is_asked_again_at_each_launch():
     agrees()
 
 
-def test_an_attribute_that_is_no_field_does_not_silently_take_the_value_in_the_class():
+@pytest.mark.parametrize("count", [1, 40])
+def test_an_attribute_that_is_no_field_does_not_silently_take_the_value_in_the_class(count):
     @dataclass
     class Settings:
         size: int
         scale = 1.0
 
-    settings, launch = Settings(3), nd.kernel(lambda i, s: s.scale * s.size)[1]
-    assert launch(settings) == 3
-    settings.scale = 2.0
+    settings = [Settings(3) for _ in range(count)]
+    launch = nd.kernel(lambda i, s: s[i].scale * s[i].size)[count]
+    assert launch(settings).tolist() == [3] * count
+    settings[-1].scale = 2.0
     with pytest.raises(nd.CompileError, match="no field"):
         launch(settings)
 

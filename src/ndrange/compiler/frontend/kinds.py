@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,14 @@ def members(value: Any) -> tuple[tuple[str, ...] | None, Sequence[Any]] | None:
     return None
 
 
+def _hide_their_class(items: Sequence[Any], fields: tuple[str, ...]) -> bool:
+    """Whether an item overrides an attribute of its class that is no field, which a table would lose."""
+    if not hasattr(items[0], "__dict__"):
+        return False
+    cls, extras = type(items[0]), set().union(*map(vars, items)).difference(fields)
+    return any(hasattr(cls, name) and not isinstance(getattr(cls, name), cached_property) for name in extras)
+
+
 def common_kind(items: Sequence[Any], locate: Locate) -> Any:
     """The one kind of all `items`, or None. Arrays keep the layout that they all share."""
     first = items[0]
@@ -111,7 +120,7 @@ def common_kind(items: Sequence[Any], locate: Locate) -> Any:
             dtypes.pop(), ndims.pop(), unit_axes.pop() if len(unit_axes) == 1 else None, min(alignments)
         )
     layout = members(first)
-    if layout is None:
+    if layout is None or _hide_their_class(items, layout[0] or ()):
         return None
     rows = [members(item)[1] for item in items]  # type: ignore[index]
     if len(set(map(len, rows))) > 1:
