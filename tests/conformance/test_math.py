@@ -108,3 +108,9 @@ def test_building_complex_numbers(device):
     a, b = all_pairs(np.array([0.5, -2.0, 3.0]))
     expressions = ["complex(a, b)", "complex(a)", "cmath.rect(a, b)", "cmath.polar(complex(a, b))[1]"]
     check_expressions(device, [*expressions, "cmath.sqrt(a)", "cmath.exp(1j * a)"], ulp=ULP, a=a, b=b)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint64", "float16"])
+def test_dist_subtracts_its_coordinates_as_floats(device, dtype):
+    a, b = all_pairs(np.array([0, 3, -100, 120, 4000]).astype(dtype))
+    check_expressions(device, ["math.dist((a, b), (b, 300))"], ULP, a=a, b=b)

@@ -195,8 +195,9 @@ def sinc(x: Any) -> Any:
     return np.sin(angle) / angle if x != 0 else 1
 
 
-def distance(p: Any, q: Any) -> float:
-    return math.hypot(*(a - b for a, b in zip(p, q, strict=True)))
+def distance(p: Any, q: Any, gap: Any) -> float:
+    """`gap` subtracts as floats, since integers would wrap."""
+    return math.hypot(*(gap(a, b) for a, b in zip(p, q, strict=True)))
 
 
 def greatest_common_divisor(a: Any, b: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from ndrange.compiler.frontend import arithmetic, views
 from ndrange.compiler.frontend.context import Context
 from ndrange.compiler.frontend.conversions import convert, index_of, number, promote, to_integer, widened
-from ndrange.compiler.frontend.values import COMPLEX128, FLOAT64, INT64, Number, python_int
+from ndrange.compiler.frontend.values import COMPLEX128, FLOAT64, INT64, Number, Primitive, python_int
 from ndrange.compiler.ir.types import I32, number_type
 from ndrange.core.errors import CompileError
 from ndrange.language import complex_math, numerics
@@ -188,6 +188,10 @@ def _hypot(cx: Context, *values: Any) -> Any:
     )
 
 
+def _gap(cx: Context, a: Any, b: Any) -> Any:
+    return arithmetic.binary(cx, "sub", *_floats(cx, (a, b)))
+
+
 def _frexp(cx: Context, x: Any) -> Any:
     fraction, exponent = _library(numerics.split_exponent)(cx, x)
     return fraction, convert(cx, exponent, INT64, weak=True)
@@ -207,7 +211,7 @@ MATH: dict[Any, Handler] = {
     math.ulp: _library(numerics.unit_in_last_place),
     math.degrees: _library(numerics.degrees),
     math.radians: _library(numerics.radians),
-    math.dist: lambda cx, p, q: cx.inline(numerics.distance, p, q),
+    math.dist: lambda cx, p, q: cx.inline(numerics.distance, p, q, Primitive(functools.partial(_gap, cx))),
     math.isqrt: _on_integers(numerics.integer_square_root),
     math.factorial: _on_integers(numerics.permutations),
     math.perm: _on_integers(numerics.permutations),
