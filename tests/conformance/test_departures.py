@@ -221,3 +221,24 @@ def test_a_trap_is_refused_before_anything_runs(device):
     with pytest.raises(nd.CompileError, match=location(body)):
         nd.kernel(body)[4](out, nd.asarray(np.ones(4), device=device))
     assert_same(out, blank(4))
+
+
+@pytest.mark.parametrize(
+    ("count", "last"),
+    [(lambda n: math.factorial(n), 20), (lambda n: math.perm(n, 15), 25), (lambda n: math.comb(n, 33), 66)],
+)
+def test_factorials_beyond_64_bits_raise(device, count, last):
+    def body(n):
+        return 1.0 * count(n)
+
+    assert_same(run(device, body, last + 1), [float(count(n)) for n in range(last + 1)])
+    with pytest.raises(OverflowError, match="gamma"):
+        run(device, body, last + 2)
+
+
+def test_the_factorial_of_a_global_is_exact_however_often_it_changes(device):
+    def body(i):
+        return (i + 1.0) / math.factorial(order)
+
+    for order in range(19, 26):
+        assert_same(run(device, body, 1), [1.0 / math.factorial(order)])

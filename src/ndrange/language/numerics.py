@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ndrange.language.intrinsics import convert, leading_zeros
+from ndrange.language.intrinsics import convert, leading_zeros, multiply_high
+
+TOO_MANY = "factorial(), perm() or comb() is beyond 64 bits: use math.gamma or math.lgamma"
 
 
 def float_mod(a: Any, b: Any) -> Any:
@@ -224,7 +226,23 @@ def permutations(n: int, k: Any = None) -> int:
     count = n if k is None else k
     if n < 0 or count < 0:
         raise ValueError("factorials are not defined for negative values")
-    return math.prod(range(n - count + 1, n + 1)) if count <= n else 0
+    if k is None:
+        _require_count_fits(n <= 20)
+        return math.prod(range(1, n + 1))
+    result = int(k <= n)
+    for j in range(k * result):
+        result = _exact_product(result, n - j)
+    return result
+
+
+def _require_count_fits(fits: Any) -> None:
+    if not fits:
+        raise OverflowError(TOO_MANY)
+
+
+def _exact_product(a: int, b: int) -> int:
+    _require_count_fits(a * b >= 0 and multiply_high(np.uint64(a), np.uint64(b)) == 0)
+    return a * b
 
 
 def combinations(n: int, k: int) -> int:
@@ -233,7 +251,7 @@ def combinations(n: int, k: int) -> int:
     result = int(k <= n)
     for j in range(1, min(k, n - k) + 1):
         common = math.gcd(result, j)  # divide first, so that only the result must fit
-        result = result // common * ((n - j + 1) // (j // common))
+        result = _exact_product(result // common, (n - j + 1) // (j // common))
     return result
 
 

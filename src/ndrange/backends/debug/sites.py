@@ -13,12 +13,13 @@ import numpy as np
 from ndrange.backends.debug import memory, numbers, races
 from ndrange.backends.debug.items import user_frames
 from ndrange.backends.debug.memory import Place, PrivateArray, Watched
-from ndrange.backends.debug.typings import Types
+from ndrange.backends.debug.typings import Folded, Types
 from ndrange.compiler.frontend import source
 from ndrange.compiler.frontend.views import ATOMIC_OPERATORS
 from ndrange.core.errors import Location
 from ndrange.language import atomic, cooperation
 from ndrange.language.intrinsics import private_array
+from ndrange.language.numerics import TOO_MANY
 
 Function = Callable[..., Any]
 _READERS = (min, max, any, all, zip, enumerate, reversed, map, tuple, list, sum, math.prod, math.dist)
@@ -192,7 +193,11 @@ class Site:
         if function is divmod:
             return tuple(numbers.binary(op, *args) for op in (operator.floordiv, operator.mod))
         if module in (math.__name__, cmath.__name__):
-            return numbers.mathematical(function, *args, **kwargs)
+            result = numbers.mathematical(function, *args, **kwargs)
+            is_count = function in (math.factorial, math.perm, math.comb)
+            if is_count and result >> 63 and Folded not in self.types():
+                raise OverflowError(TOO_MANY)
+            return result
         if isinstance(function, np.ufunc) and len(args) == 2 and function is not np.ldexp:
             return numbers.binary(function, args[0], args[1], self.types())
         if isinstance(function, type) and issubclass(function, np.number) and args:

@@ -29,6 +29,7 @@ from ndrange.compiler.frontend.values import (
     Struct,
     Text,
     View,
+    constant_int,
     describe,
     is_number,
     items_of,
@@ -45,6 +46,7 @@ Handler = Callable[..., Any]
 
 _PURE_MODULES = (math.__name__, cmath.__name__)
 _PURE_BUILTINS = (int, float, complex, bool, abs, min, max, round, divmod, pow, str)
+_COUNTS = (math.factorial, math.comb, math.perm)
 _NEW_ARRAYS = ("zeros", "empty", "ones", "full", "array", "zeros_like", "empty_like", "arange", "asarray")
 
 
@@ -60,6 +62,9 @@ def as_if_folded(function: Any, args: Sequence[Any], result: Any) -> Any:
         return tuple(as_if_folded(function, args, item) for item in result)
     is_constant = all(type(arg) in WEAK_DTYPES or (isinstance(arg, Number) and arg.literal) for arg in args)
     if is_constant and _is_pure(function) and isinstance(result, Number):
+        if function in _COUNTS:  # only Python can give a result beyond 64 bits, so compile the global in
+            for arg in args:
+                constant_int(arg, "this argument")
         return dataclasses.replace(result, literal=result.weak)
     return result
 
@@ -71,7 +76,7 @@ def fold(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         and not kwargs
         and all(type(arg) in WEAK_DTYPES or type(arg) is str for arg in args)
     ):
-        grows = function in (pow, math.factorial, math.comb, math.perm)
+        grows = function in (pow, *_COUNTS)
         if not (grows and any(isinstance(arg, int) and abs(arg) > 4096 for arg in args)):
             with contextlib.suppress(ArithmeticError, ValueError, TypeError):
                 return function(*args)
