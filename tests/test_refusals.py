@@ -58,6 +58,7 @@ TRAPS = {
     "sum of comparisons of elements": "ints[i] = (out[i] > 0) + (out[i] > 1)",
     "uint64 with int64": "out[i] = u64[i] + ints[i]",
     "float added to an integer element": "ints[i] += 0.5",
+    "true division of a row of integers": "rows[i] /= 2",
     "swap of rows": "rows[i], rows[i + 4] = rows[i + 4], rows[i]",
     "swap of records": "records[i], records[i + 4] = records[i + 4], records[i]",
     "one element, differing values": "out[0] = i",

@@ -265,9 +265,10 @@ def written_by(block: list[Node]) -> frozenset[Any]:
     return frozenset().union(*(node.attr.buffers for node in walk(block) if node.op in WRITES))
 
 
-def refuse_truncation(op: str, element: DType, result: DType) -> None:
+def refuse_truncation(op: str, element: DType, result: DType, in_view: bool = False) -> None:
+    """NumPy itself refuses it `in_view`, for every operator."""
     if (
-        op in ATOMIC_OPERATORS
+        (in_view or op in ATOMIC_OPERATORS)
         and result.kind != element.kind
         and not {result.kind, element.kind} <= set("iu")
     ):
@@ -286,7 +287,9 @@ def update(cx: Context, target: View, op: str, value: Any) -> None:
             if row.axes or op in ATOMIC_OPERATORS:
                 update(cx, row, op, operand)
             else:
-                assign(cx, row, arithmetic.binary(cx, op, load(cx, row), operand))
+                result = arithmetic.binary(cx, op, load(cx, row), operand)
+                refuse_truncation(op, row.dtype, result.dtype, in_view=True)
+                assign(cx, row, result)
 
         items = items_of(value)
         if items is None:
