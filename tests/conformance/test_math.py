@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.helpers import COMPLEX, FLOATS, all_pairs, check_expressions
+from tests.helpers import COMPLEX, FLOATS, all_pairs, check, check_expressions, small_integers
 
 # The loosest bound that OpenCL allows a driver for any of these functions.
 ULP = 16
@@ -114,3 +114,7 @@ def test_building_complex_numbers(device):
 def test_dist_subtracts_its_coordinates_as_floats(device, dtype):
     a, b = all_pairs(np.array([0, 3, -100, 120, 4000]).astype(dtype))
     check_expressions(device, ["math.dist((a, b), (b, 300))"], ULP, a=a, b=b)
+
+
+def test_dist_takes_rows_of_any_length(device):
+    check(device, lambda i, a: math.dist(a[i, :i], a[0, :i]), 6, small_integers((6, 6)), ulp=ULP)

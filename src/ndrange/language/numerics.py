@@ -199,7 +199,10 @@ def sinc(x: Any) -> Any:
 
 def distance(p: Any, q: Any, gap: Any) -> float:
     """`gap` subtracts as floats, since integers would wrap."""
-    return math.hypot(*(gap(a, b) for a, b in zip(p, q, strict=True)))
+    result = 0.0
+    for k, (a, b) in enumerate(zip(p, q, strict=True)):
+        result = math.hypot(result, gap(a, b)) if k else abs(gap(a, b))
+    return result
 
 
 def greatest_common_divisor(a: Any, b: Any) -> Any:

@@ -188,8 +188,9 @@ def _hypot(cx: Context, *values: Any) -> Any:
     )
 
 
-def _gap(cx: Context, a: Any, b: Any) -> Any:
-    return arithmetic.binary(cx, "sub", *_floats(cx, (a, b)))
+def _distance(cx: Context, p: Any, q: Any) -> Any:
+    gap = Primitive(lambda a, b: arithmetic.binary(cx, "sub", *_floats(cx, (a, b))))
+    return _as_python(cx.inline(numerics.distance, p, q, gap))
 
 
 def _frexp(cx: Context, x: Any) -> Any:
@@ -211,7 +212,7 @@ MATH: dict[Any, Handler] = {
     math.ulp: _library(numerics.unit_in_last_place),
     math.degrees: _library(numerics.degrees),
     math.radians: _library(numerics.radians),
-    math.dist: lambda cx, p, q: cx.inline(numerics.distance, p, q, Primitive(functools.partial(_gap, cx))),
+    math.dist: _distance,
     math.isqrt: _on_integers(numerics.integer_square_root),
     math.factorial: _on_integers(numerics.permutations),
     math.perm: _on_integers(numerics.permutations),
