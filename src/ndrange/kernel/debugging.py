@@ -11,7 +11,7 @@ from ndrange.backends.debug.rewriting import Rewriter
 from ndrange.backends.debug.typings import Typist
 from ndrange.backends.device import Device
 from ndrange.compiler.frontend.inputs import History
-from ndrange.compiler.frontend.trace import trace_with
+from ndrange.compiler.frontend.trace import with_constants_as_needed
 from ndrange.core.locks import COMPILING
 from ndrange.core.space import Form, Space
 from ndrange.kernel.binding import Binding
@@ -36,8 +36,10 @@ def bind(function: FunctionType, space: Space, device: Device, args: Any, kwargs
     with COMPILING:
         special = next((s for s in known if s.match(function, args, kwargs, locator) is not None), None)
         if special is None:
-            typist = Typist(locator, history)
-            special = _Debugged(trace_with(typist, function, space.form, args, kwargs), function.__name__)
+            typist, trace = with_constants_as_needed(
+                Typist, locator, history, function, space.form, args, kwargs
+            )
+            special = _Debugged(trace, function.__name__)
             special.rewriter = Rewriter(typist.types())
             known[:] = special, *known[: _MAX_TRACES - 1]
     return Binding(special, special.match(function, args, kwargs, locator), locator, space, device)

@@ -33,7 +33,7 @@ def key_of(file: str, node: ast.expr, as_operand: bool = False) -> Key:
 class Typist(Interpreter):
     """Compiles as usual, but notes the types and lets debugging calls through."""
 
-    def __init__(self, locate: Locate, history: History) -> None:
+    def __init__(self, locate: Locate, history: History | None) -> None:
         super().__init__(locate, history)
         self._notes: list[tuple[Key, Callers, type]] = []
         self._callers: Callers = ()

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from ndrange.compiler.frontend import views
 from ndrange.compiler.frontend.context import Apart
@@ -20,6 +20,8 @@ from ndrange.compiler.ir.types import I64
 from ndrange.core.errors import CompileError, Location
 from ndrange.core.memory import DType
 from ndrange.core.space import Form
+
+Tracer = TypeVar("Tracer", bound=Interpreter)
 
 
 @dataclass(eq=False)
@@ -44,16 +46,23 @@ def trace_kernel(
     locate: Locate,
     history: History,
 ) -> Trace:
-    interpreter = Interpreter(locate, history)
+    return with_constants_as_needed(Interpreter, locate, history, function, form, args, kwargs)[1]
+
+
+def with_constants_as_needed(
+    cls: type[Tracer], locate: Locate, history: History, *call: Any
+) -> tuple[Tracer, Trace]:
+    """The result of `trace_with(interpreter, *call)`, and the interpreter that gave it."""
+    interpreter = cls(locate, history)
     try:
-        return trace_with(interpreter, function, form, args, kwargs)
+        return interpreter, trace_with(interpreter, *call)
     except CompileError:
         # The code may need as a constant what was left to run time. That is seldom a float, such as a time.
         for stricter in (History(history.seen, floats_only=True), None):
             if interpreter.inputs.generalised:
-                interpreter = Interpreter(locate, stricter)
+                interpreter = cls(locate, stricter)
                 with contextlib.suppress(CompileError):
-                    return trace_with(interpreter, function, form, args, kwargs)
+                    return interpreter, trace_with(interpreter, *call)
         raise
 
 
