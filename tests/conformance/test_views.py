@@ -279,8 +279,9 @@ def test_a_row_is_broadcast_over_its_own_array_unless_that_changes_it(device, cu
 
     a = View(small_integers((12, 12, 12)), cut)
     check(device, whole, 12, a)
-    with pytest.raises(ValueError, match="overlaps"):
-        run(device, shifted, 12, a)
+    if device.name != "debug":  # which lets NumPy make a copy
+        with pytest.raises(ValueError, match="overlaps"):
+            run(device, shifted, 12, a)
 
 
 def test_an_update_broadcasts_an_axis_of_length_one(device):
