@@ -27,6 +27,15 @@ def test_compiling_is_linear_in_the_length_of_a_kernel(statement):
     assert calls_to_compile(400, statement) < 5 * calls_to_compile(100, statement)
 
 
+@pytest.mark.parametrize("use", ["out[k % 4] += 1", "out[k + i] += 1"])
+def test_an_address_may_follow_from_a_long_chain(use):
+    out = np.zeros(200, "i8")
+    nd.kernel(define("def body(i, out, n):\n    k = n\n" + "    k += n\n" * 1500 + f"    {use}\n"))[200](
+        out, 0
+    )
+    assert out.sum() == 200
+
+
 PAST_A_LIMIT = {
     "nested more than 40 deep": "".join(f"def f{k}(x): return f{k + 1}(x)\n" for k in range(50))
     + "def f50(x): return x\ndef body(i, out): out[i] = f0(i)",

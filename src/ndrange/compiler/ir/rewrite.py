@@ -29,10 +29,13 @@ class Rewriter:
 
     def recompute(self, node: Node) -> Node:
         """Emit one value, and whatever it follows from."""
-        if node.args and node not in self.values:
-            for arg in node.args:
-                self.recompute(arg)
-            self.run([node])
+        pending = [(node, False)]  # a chain may be deeper than Python's stack
+        while pending:
+            needed, has_operands = pending.pop()
+            if has_operands:
+                self.run([needed])
+            elif needed.args and needed not in self.values:
+                pending += [(needed, True), *((arg, False) for arg in reversed(needed.args))]
         return self.values.get(node, node)
 
     def value(self, node: Node) -> Node:
