@@ -222,3 +222,12 @@ def test_buffers_whose_cells_start_at_different_places(device):
     kernel, arrays = nd.kernel(body), (np.zeros(3050), np.arange(3100.0))
     got = kernel[2900].iterate(20, *(nd.asarray(x, device=device, copy=True) for x in arrays))
     assert_same(got[1], plain_loop(kernel[2900], 20, *arrays)[1])
+
+
+def test_a_private_array_is_not_read_ahead_as_a_coefficient(device):
+    def body(i, new, old):
+        sides = nd.private_array(2)
+        sides[0], sides[1] = old[i - 1], old[i + 1]
+        new[i] = old[i] + sides[i % 2]
+
+    compare(device, body, (slice(1, 299),), 3, small_integers(300), small_integers(300, seed=1))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from ndrange.compiler.analysis.body import AXES, DATA, Body, element_type, terms
 from ndrange.compiler.analysis.ranges import Range, Ranges
 from ndrange.compiler.ir.nodes import WRITES, Node
+from ndrange.compiler.ir.types import GLOBAL
 
 MAX_RADIUS = 8
 
@@ -177,6 +178,7 @@ class Recogniser:
             node
             for node in body.nodes
             if node.op == "load"
+            and node.args[0].type is GLOBAL
             and node not in self.positions
             and body.sources(node.args[0]) & (AXES | DATA) in range(1, DATA)
         )
