@@ -41,6 +41,7 @@ PAST_A_LIMIT = {
     + "def f50(x): return x\ndef body(i, out): out[i] = f0(i)",
     "4096": "def body(i, out): out[i] = tuple(k for k in range(10**9))[i]",
     "private array": "def body(i, out): out[i] = nd.private_array(10**9)[i]",
+    "1114112 bytes in all": "def body(i, out):\n" + "    out[i] += nd.private_array(8192)[out[i]] > 0\n" * 17,
     "64 bits": "def body(i, out): out[i] = 10**10**10",
 }
 

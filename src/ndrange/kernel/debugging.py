@@ -37,7 +37,7 @@ def bind(function: FunctionType, space: Space, device: Device, args: Any, kwargs
         special = next((s for s in known if s.match(function, args, kwargs, locator) is not None), None)
         if special is None:
             typist = Typist(locator, history)
-            special = _Debugged(trace_with(typist, function, space.form, args, kwargs), function.__name__)
+            special = _Debugged(trace_with(typist, function, space.form, args, kwargs), function)
             special.rewriter = Rewriter(typist.types())
             known[:] = special, *known[: _MAX_TRACES - 1]
     return Binding(special, special.match(function, args, kwargs, locator), locator, space, device)

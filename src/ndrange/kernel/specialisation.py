@@ -13,9 +13,11 @@ from ndrange.compiler.frontend.kinds import ArrayKind, ScalarKind
 from ndrange.compiler.frontend.trace import Trace, trace_kernel
 from ndrange.compiler.ir.nodes import floating
 from ndrange.compiler.printers.c import c_name
+from ndrange.core.errors import CompileError, Location
 from ndrange.core.locks import COMPILING
 from ndrange.core.memory import Geometry
 from ndrange.core.space import Form
+from ndrange.planning.plan import STACK_BYTES
 
 MISS = -1
 _MAX_TRACES = 64  # for one pattern of argument types; the least recently used is dropped
@@ -41,10 +43,16 @@ class Locator:
 class Specialisation:
     """A trace, with the code compiled from it for each device and schedule."""
 
-    def __init__(self, trace: Trace, name: str) -> None:
+    def __init__(self, trace: Trace, function: FunctionType) -> None:
         self.trace = trace
-        self.python_name, self.name = name, c_name(name)
+        self.python_name, self.name = function.__name__, c_name(function.__name__)
         self.body = Body(trace.body)
+        if self.body.private_bytes > STACK_BYTES:
+            raise CompileError(
+                f"an item's private arrays need {self.body.private_bytes} bytes in all, "
+                f"past the limit of {STACK_BYTES}: pass a work array",
+                Location(function.__code__.co_filename, function.__code__.co_firstlineno),
+            )
         self.inputs = trace.leaves[: len(trace.leaves) - len(trace.result_dtypes)]
         self.used = {node.attr[0] for node in floating(trace.body, "param")}  # leaves, by position
         self.last_integers: dict[Any, int] = {}  # that a recorded plan depended on
@@ -116,7 +124,7 @@ class Traces:
                     candidates.insert(0, candidates.pop(at))
                     return candidate, values
             fresh = Specialisation(
-                trace_kernel(function, form, args, kwargs, locator, self.history), function.__name__
+                trace_kernel(function, form, args, kwargs, locator, self.history), function
             )
             candidates[:] = fresh, *candidates[: _MAX_TRACES - 1]
             values = fresh.match(function, args, kwargs, locator)
