@@ -218,6 +218,19 @@ def test_a_chosen_size_fits_local_memory(device):
         nd.kernel(body)[nd.Groups(3, 64)].on(small)(out)
 
 
+def test_a_flag_that_one_item_raises_is_seen_by_all(device):
+    def body(i, x):
+        flag = nd.group.array(1, np.int64)
+        flag[0] = 0
+        nd.group.barrier()
+        if x[i] > 0:
+            flag[0] = 1
+        nd.group.barrier()
+        return flag[0]
+
+    assert_same(run(device, body, nd.Groups(1, 4), np.array([0, 0, 1, 0])), [1] * 4)
+
+
 def test_a_forced_size_past_the_limit_names_it(device):
     launch = nd.kernel(lambda i: i)[nd.Groups(2, 64)].on(device.restricted(kernel_max_group_size=48))
     with pytest.raises(nd.LaunchError, match="limit of 48"):

@@ -6,7 +6,7 @@ import dataclasses
 import pyopencl as cl
 
 from ndrange.backends.opencl import api
-from ndrange.compiler.printers.dialects import HIDDEN_COPY, OPENCL, THROUGH_FLOAT64, Dialect
+from ndrange.compiler.printers.dialects import EXPOSED_LOCAL, HIDDEN_COPY, OPENCL, THROUGH_FLOAT64, Dialect
 from ndrange.core.limits import Limits
 
 _SUB_GROUP_SIZES_INTEL = 0x4108
@@ -61,8 +61,9 @@ def _rounds_correctly(device: cl.Device) -> bool:
 def dialect_of(device: cl.Device, limits: Limits) -> Dialect:
     float32 = THROUGH_FLOAT64 if limits.has_float64 and not _rounds_correctly(device) else {}
     copy = HIDDEN_COPY if is_emulated(device) and "Intel" in device.platform.name else OPENCL.copy
+    expose = EXPOSED_LOCAL if "Portable Computing Language" in device.platform.name else ""
     return dataclasses.replace(
-        OPENCL, float32=float32, copy=copy, buffers=not has_shared_virtual_memory(device)
+        OPENCL, float32=float32, copy=copy, expose_local=expose, buffers=not has_shared_virtual_memory(device)
     )
 
 

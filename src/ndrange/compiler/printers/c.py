@@ -154,6 +154,8 @@ class _Printer:
                 f"  {space}u64 {name}[{-(-node.attr // WORD)}] __attribute__((aligned(16)));"
             )
             self.names[node] = f"({self.type(node.type)}){name}"
+            if node.type is LOCAL and self.dialect.expose_local:
+                self.declarations.append("  " + self.dialect.expose_local.format(name))
         return self.names[node]
 
     def constant(self, node: Node) -> str:

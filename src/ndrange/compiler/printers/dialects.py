@@ -33,6 +33,7 @@ class Dialect:
     pins: dict[str, str] = field(default_factory=dict)  # by IR type
     either: str = "|"  # of two bools
     copy: str = "{0}"  # one variable's value, as it is assigned to another
+    expose_local: str = ""  # follows the declaration of a local array
     required_sub_group: str = ""  # takes {size}
     buffers: bool = False  # each pointer is a buffer argument, and its word holds an offset in it
 
@@ -195,5 +196,7 @@ OPENCL = Dialect(
 THROUGH_FLOAT64 = {"div": "(f32)((f64){0} / (f64){1})", "sqrt": "(f32)sqrt((f64){0})"}
 # Intel's vectoriser for CPUs recurses without end on a loop that only swaps variables. Launches have 3 axes.
 HIDDEN_COPY = "get_work_dim() == 3 ? {0} : 0"
+# PoCL takes a barrier to leave alone a local array whose address never escapes, and so misses others' stores.
+EXPOSED_LOCAL = "__local u64* volatile exposed_{0} = {0};"
 
 DIALECTS = {"cuda": CUDA, "hip": HIP, "opencl": OPENCL}
