@@ -282,6 +282,54 @@ def test_an_item_that_has_failed_stays_inside_its_arrays(device, body):
     assert_same(outside, blank((6, 5)))
 
 
+def never_converges(i, x):
+    turns = 0
+    while nd.group.any(x[i] > 0):
+        turns += 1
+        if turns > 100 and i == 2:
+            raise ValueError("stuck")
+
+
+def never_advances(i, x):
+    if x[i] <= 1:
+        raise ValueError("stuck")
+    time = 0.0
+    while time < 1:
+        time += x[i] - 1
+    x[i] = time
+
+
+@pytest.mark.parametrize(("body", "size"), [(never_converges, 4), (never_converges, 40), (never_advances, 4)])
+def test_an_error_ends_a_loop_that_nothing_else_would(device, body, size):
+    with pytest.raises(ValueError, match="stuck"):
+        run(device, body, nd.Groups(1, size), np.ones(size))
+
+
+def test_a_long_loop_that_could_fail_runs_to_its_end(device):
+    def body(i, limit):
+        turns = 0
+        while nd.group.any(turns < limit - i):
+            turns += 1
+            assert turns <= limit
+        return turns
+
+    assert_same(run(device, body, nd.Groups(1, 4), 1100), [1100] * 4)
+
+
+def test_an_item_that_raised_has_no_view_to_write_through(device):
+    def body(i, table, keys):
+        for k in range(len(keys)):
+            if keys[k] == i:
+                row = table[k]
+                break
+        else:
+            raise ValueError("no such key")
+        row[0] = 1
+
+    with pytest.raises(ValueError, match="no such key"):
+        run(device, body, nd.Groups(1, 4), np.zeros((3, 2)), np.arange(3))
+
+
 def test_group_functions_need_groups():
     with pytest.raises(nd.CompileError, match=r"nd\.Groups"):
         nd.kernel(lambda i: nd.group.local_id())[4]()

@@ -10,7 +10,7 @@ from ndrange.compiler.ir.builder import Builder
 from ndrange.compiler.ir.nodes import Node, Program, const, floating, param, thread
 from ndrange.compiler.ir.rewrite import remove_dead_code
 from ndrange.compiler.ir.types import I32, I64, LOCAL, U32, number_type
-from ndrange.compiler.passes.contain import Containment, close_blocks
+from ndrange.compiler.passes.contain import close_blocks, contain
 from ndrange.compiler.passes.finish import Finisher
 from ndrange.compiler.passes.fission import Fission
 from ndrange.compiler.passes.lower import Lowering
@@ -50,11 +50,7 @@ class GroupSchedule(NamedTuple):
         for axis in reversed(range(len(self.size))):
             number, digit = divide(b, number, "groups", axis) if axis else (number, number)
             ids[thread("group", axis)] = b.cast(digit, I64)
-        body, item = inner, Builder() if target.is_cpu else b
-        if not target.is_cpu:
-            contained = Builder()
-            Containment(contained, body).run(body.nodes)
-            body = Body(contained.block.nodes)
+        body, item = (inner, Builder()) if target.is_cpu else (contain(inner, math.prod(self.size)), b)
         point = [
             item.add(
                 item.mul(ids[thread("group", axis)], extent),
@@ -86,7 +82,7 @@ class GroupSchedule(NamedTuple):
             work,
             arguments=3,
             group_size=math.prod(self.size),
-            local_bytes=local_bytes(inner),
+            local_bytes=local_bytes(body),
             messages=list(finisher.messages),
             unaliased=inner.restrictable(sharing.constant),
         )
