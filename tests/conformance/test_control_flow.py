@@ -248,3 +248,13 @@ def test_a_sentinel_survives_a_search_among_uint32(device, missing):
         return int(found)
 
     check(device, body, 9, small_integers(20, "uint32"))
+
+
+def test_a_variable_that_only_an_earlier_iteration_assigns(device):
+    def body(i, out, a):
+        for k in range(a.shape[1]):
+            if k == 0:
+                first = a[i, k]
+            out[i] += first * a[i, k]
+
+    check(device, body, 37, small_integers(37), small_integers((37, 9)))

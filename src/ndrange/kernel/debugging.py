@@ -39,7 +39,7 @@ def bind(function: FunctionType, space: Space, device: Device, args: Any, kwargs
             typist, trace = with_constants_as_needed(
                 Typist, locator, history, function, space.form, args, kwargs
             )
-            special = _Debugged(trace, function.__name__)
+            special = _Debugged(trace, function)
             special.rewriter = Rewriter(typist.types())
             known[:] = special, *known[: _MAX_TRACES - 1]
     return Binding(special, special.match(function, args, kwargs, locator), locator, space, device)

@@ -133,8 +133,9 @@ class Expressions(Iteration):
         if frame is None:
             return self.inputs.outer_name(self.frame, name)
         unbound = f"local variable '{name}' is read before it is assigned"
-        if name not in frame.env:
+        if name not in frame.env or isinstance(frame.env[name], MaybeBound):
             frame.unbound_reads.add(name)  # an earlier iteration of a loop may yet assign it
+        if name not in frame.env:
             self.b.leave("fail", self.item, self.error(UnboundLocalError, unbound))
             raise Unreachable
         value = frame.env[name]
