@@ -6,8 +6,8 @@ import matplotlib.pyplot as plt
 
 ROWS = "7-point stencil", "25-point stencil", "2-D steps, fused", "3-D steps, fused", "small launch"
 PANELS = {
-    "H200, over the best peer": (1.13, 2.12, 4.8, 2.1, 4.2),
-    "2 CPU cores, over Numba parallel": (1.21, 16, 2.5, 1.95, 6.0),
+    "H200, over the best peer": (1.1, 2.16, 4.8, 2.1, 2.7),
+    "2 CPU cores, over Numba parallel": (1.19, 14, 3.6, 2.3, 6.4),
 }
 
 if __name__ == "__main__":
